@@ -1,0 +1,64 @@
+/* Images: a whole process, saved so that a new process can become it. This layer knows nothing of
+ * messages. Freezing, saving and thawing use raw system calls only, so they may run in a signal handler
+ * that interrupted malloc. */
+#ifndef KEEL_IMAGE_IMAGE_H
+#define KEEL_IMAGE_IMAGE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* Takes signal 33, which stops threads. When that signal comes from another process by sigqueue,
+ * `on_request` runs in the handler, with all signals blocked, and may freeze and save. */
+void keel_image_listen(void (*on_request)(void));
+
+/* How often that signal has interrupted the calling thread. A sleep that ends with EINTR while this
+ * changes was cut short by Keel, not by the program's own signals. */
+unsigned keel_image_interruptions(void);
+
+/* Blocks this thread's signals and stops every other thread. One thread at a time may try. On failure
+ * nothing stays stopped. */
+enum keel_status keel_image_freeze(struct keel_error *why);
+void keel_image_thaw(void);
+
+struct keel_range {
+    void *start;
+    size_t bytes;
+};
+
+enum { KEEL_IMAGE_NOTE_BYTES = 256 };
+
+struct keel_image_save {
+    int fd; /* written from offset 0, and cut to the image's size; it may hold an older image */
+    /* Left out of the image. A restored process finds these addresses reserved, as PROT_NONE. */
+    const struct keel_range *foreign_ranges;
+    size_t foreign_range_count;
+    /* Left out too, as is `fd`. A restored process finds them closed. */
+    const int *foreign_fds;
+    size_t foreign_fd_count;
+    /* Told of each thing that the image cannot hold, such as "a connected socket (descriptor 7)". */
+    void (*warn)(const char *what);
+
+    /* Results. */
+    uint64_t bytes;
+    bool restored;                    /* this is a new process that has become the image */
+    char note[KEEL_IMAGE_NOTE_BYTES]; /* if so, what it gave to keel_image_restore */
+};
+
+/* Called while frozen. Returns once in this process, and once in each that becomes the image; the other
+ * threads are still frozen in both cases. */
+enum keel_status keel_image_save(struct keel_image_save *save, struct keel_error *why);
+
+/* Turns this process, which must have one thread, into the image. Returns only if it refuses, having
+ * changed nothing. Standard streams that were not regular files are inherited from this process. */
+enum keel_status keel_image_restore(const char *path, const char note[KEEL_IMAGE_NOTE_BYTES],
+                                    struct keel_error *why);
+
+/* For tools: makes every check that keel_image_restore would (length, checksums, that the program and its
+ * libraries are unchanged), and gives the executable to start for a restore. */
+enum keel_status keel_image_check(const char *path, char *executable, size_t executable_bytes,
+                                  struct keel_error *why);
+
+#endif

@@ -1,0 +1,29 @@
+/* The transport within a host: an arena (log/arena.h) in a memfd, and futexes to sleep on. The memory
+ * has no name, so no other user can open it and it goes with the last process that holds it. */
+#ifndef KEEL_TRANSPORT_SHM_H
+#define KEEL_TRANSPORT_SHM_H
+
+#include "base/error.h"
+#include "log/arena.h"
+
+/* Must stay in place while open: the arena points back to it. */
+struct keel_shm {
+    struct keel_arena arena;
+    int fd;
+};
+
+/* Makes a new arena, all writable. Memory is taken only as logs grow. `log_limit_bytes` is at least
+ * KEEL_LOG_LEAST_BYTES. */
+enum keel_status keel_shm_create(struct keel_shm *shm, int ranks, uint64_t log_limit_bytes,
+                                 struct keel_error *why);
+
+/* Maps an arena for one rank, with the other ranks' logs read-only, and owns `fd` from then on. If `shm`
+ * comes from an image, the arena takes the address that it had. Allocates nothing. */
+enum keel_status keel_shm_attach(struct keel_shm *shm, int fd, int rank, struct keel_error *why);
+
+void keel_shm_close(struct keel_shm *shm);
+
+/* Sleeps while the bell's `asleep` is set, for `timeout_ns` at most. */
+void keel_shm_sleep(struct keel_bell *bell, uint64_t timeout_ns);
+
+#endif
