@@ -1,17 +1,174 @@
-/* The arena: all the logs of one host, in one piece of memory that outlives any rank. */
+/* The arena: all the logs of one host, in one piece of memory that outlives any rank.
+ *
+ *     shape | a bell for each rank | tables for each rank | segments for each rank
+ *
+ * It is sparse: only what has been used takes memory. Every shared word has one writer at a time and no
+ * lock, and stores are ordered so that a death between any two of them leaves it usable. */
 #ifndef KEEL_LOG_ARENA_H
 #define KEEL_LOG_ARENA_H
 
 #include <stdbool.h>
 
 #include "log/board.h"
+#include "log/record.h"
 
 #define KEEL_LOG_LEAST_BYTES KEEL_MIB
+#define KEEL_HUGE_PAGE_BYTES (2 * KEEL_MIB)
+#define KEEL_NO_SLOT UINT32_MAX
 
+enum { KEEL_MAX_RANKS = 1 << 20 };
+
+/* A slot is the place of a segment. Quiet streams use small ones, so that they cost little. */
+enum keel_slot_size { KEEL_SLOT_LARGE, KEEL_SLOT_SMALL, KEEL_SLOT_SIZES };
+
+static inline size_t keel_slot_bytes(enum keel_slot_size size)
+{
+    return size == KEEL_SLOT_LARGE ? 128 * KEEL_KIB : 4 * KEEL_KIB;
+}
+
+/* Streams 0 to ranks - 1 are the channels; these follow. */
+enum keel_journal_stream { KEEL_JOURNAL_INPUTS, KEEL_JOURNAL_READINGS, KEEL_JOURNAL_STREAMS };
+
+struct keel_shape {
+    uint64_t ranks;
+    uint64_t log_limit_bytes;
+};
+
+/* What a rank and its keeper tell each other about the log as a whole. */
+struct keel_ledger {
+    alignas(2 * KEEL_LINE_BYTES) _Atomic uint64_t tick; /* the furthest that any incarnation has come */
+    _Atomic uint64_t records;
+    alignas(2 * KEEL_LINE_BYTES) _Atomic uint32_t backed[KEEL_SLOT_SIZES]; /* slots that have memory */
+    _Atomic uint32_t starved;
+    _Atomic uint64_t alarm_bytes; /* set by the keeper, and swapped for 0 by the rank that raises it */
+    uint64_t spilt_bytes;         /* the keeper's */
+};
+
+/* The three counts are of segments, and released <= read <= opened. */
+struct keel_stream_head {
+    /* The writer's. `opened` is stored with release once the newest segment's slot says what it holds. */
+    alignas(KEEL_LINE_BYTES) _Atomic uint64_t opened;
+    _Atomic uint32_t newest_slot;
+    /* The reader's; a journal's writer is its reader. `read`, the credit, is stored with release after the
+     * last use of a segment. `read_offset` is the place in the next one, and is true while ranks are stopped.
+     */
+    uint32_t read_offset;
+    _Atomic uint64_t read;
+    /* The keeper's. Segments before `released` are in the spill, or older than the checkpoint. */
+    _Atomic uint64_t released;
+    uint64_t first_spilt, last_spilt; /* offsets of struct keel_spilt, or 0 */
+};
+
+struct keel_slot {
+    _Atomic uint64_t identity; /* of the segment in it, or 0 */
+    _Atomic uint32_t next;     /* a hint at the slot of the stream's next segment */
+    uint32_t used_bytes;       /* with the seal; set just before that */
+};
+
+/* In the spill, each segment's bytes follow one of these. */
+struct keel_spilt {
+    alignas(KEEL_LINE_BYTES) uint64_t identity;
+    uint64_t next; /* offset of the stream's next one, or 0 */
+};
+
+/* How the arena's users reach the machine, or a simulation of it. */
+struct keel_arena_ops {
+    /* Gives this range memory, so that using it cannot fault. Returns false if there is none. */
+    bool (*back)(void *context, char *start, size_t bytes);
+    /* Wakes the rank that sleeps on the bell; `asleep` has just been cleared. */
+    void (*wake)(void *context, struct keel_bell *bell);
+};
+
+/* One process's view of an arena. */
 struct keel_arena {
     char *base;
     size_t bytes;
     int ranks;
+    const struct keel_arena_ops *ops;
+    void *context;
+
+    uint32_t slots[KEEL_SLOT_SIZES]; /* in each log; the large ones are numbered first */
+    size_t tables_offset, tables_bytes, heads_offset, slots_offset;
+    size_t segments_offset, segments_bytes;
 };
+
+/* Works out the sizes and offsets. The caller then sets `base`, to zeroed memory aligned for huge pages. */
+void keel_arena_measure(struct keel_arena *arena, struct keel_shape shape);
+
+/* The slot that holds a segment, or KEEL_NO_SLOT. `hint` may be anything. */
+uint32_t keel_arena_find(const struct keel_arena *arena, int owner, int stream, uint64_t ordinal,
+                         uint32_t hint);
+
+/* Gives memory to at least one more of the owner's slots of this size, if it can. */
+bool keel_arena_grow(const struct keel_arena *arena, int owner, enum keel_slot_size size);
+
+/* Tells the receiver that a channel from the sender exists. Saying it again does no harm. */
+void keel_arena_announce(const struct keel_arena *arena, int sender, int receiver);
+
+enum { KEEL_BELLS_OFFSET = 4096 };
+
+static inline int keel_arena_streams(const struct keel_arena *arena)
+{
+    return arena->ranks + KEEL_JOURNAL_STREAMS;
+}
+
+static inline size_t keel_arena_unit(const struct keel_arena *arena, int stream)
+{
+    return stream < arena->ranks ? KEEL_CHANNEL_UNIT : KEEL_JOURNAL_UNIT;
+}
+
+static inline struct keel_bell *keel_arena_bell(const struct keel_arena *arena, int rank)
+{
+    return (struct keel_bell *)(arena->base + KEEL_BELLS_OFFSET) + rank;
+}
+
+static inline struct keel_ledger *keel_arena_ledger(const struct keel_arena *arena, int owner)
+{
+    return (struct keel_ledger *)(arena->base + arena->tables_offset + (size_t)owner * arena->tables_bytes);
+}
+
+/* A bit for each rank that has a channel to this one. */
+static inline _Atomic uint64_t *keel_arena_callers(const struct keel_arena *arena, int rank)
+{
+    return (_Atomic uint64_t *)(keel_arena_ledger(arena, rank) + 1);
+}
+
+static inline struct keel_stream_head *keel_arena_head(const struct keel_arena *arena, int owner, int stream)
+{
+    return (struct keel_stream_head *)((char *)keel_arena_ledger(arena, owner) + arena->heads_offset) +
+           stream;
+}
+
+static inline struct keel_slot *keel_arena_slot(const struct keel_arena *arena, int owner, uint32_t slot)
+{
+    return (struct keel_slot *)((char *)keel_arena_ledger(arena, owner) + arena->slots_offset) + slot;
+}
+
+static inline uint32_t keel_arena_first_slot(const struct keel_arena *arena, enum keel_slot_size size)
+{
+    return size == KEEL_SLOT_LARGE ? 0 : arena->slots[KEEL_SLOT_LARGE];
+}
+
+static inline enum keel_slot_size keel_arena_slot_size(const struct keel_arena *arena, uint32_t slot)
+{
+    return slot < arena->slots[KEEL_SLOT_LARGE] ? KEEL_SLOT_LARGE : KEEL_SLOT_SMALL;
+}
+
+static inline char *keel_arena_segment(const struct keel_arena *arena, int owner, uint32_t slot)
+{
+    const size_t large = keel_min(slot, arena->slots[KEEL_SLOT_LARGE]);
+    return arena->base + arena->segments_offset + (size_t)owner * arena->segments_bytes +
+           large * keel_slot_bytes(KEEL_SLOT_LARGE) + (slot - large) * keel_slot_bytes(KEEL_SLOT_SMALL);
+}
+
+/* There is no fence between the caller's store and this load of `asleep`, since one would slow every
+ * send. The sleeper makes up for it: it polls again after setting the word, and its sleeps time out. */
+static inline void keel_arena_ring(const struct keel_arena *arena, struct keel_bell *bell)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    if (KEEL_UNLIKELY(atomic_load_explicit(&bell->asleep, memory_order_relaxed)) &&
+        atomic_exchange(&bell->asleep, 0))
+        arena->ops->wake(arena->context, bell);
+}
 
 #endif

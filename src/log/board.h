@@ -19,7 +19,7 @@ struct keel_bell {
     alignas(2 * KEEL_LINE_BYTES) _Atomic uint32_t asleep;
     /* enum keel_attention, written by the agent alone. */
     _Atomic uint32_t attention;
-    /* Raised by a sender after it sets its bit among the rank's callers; pairs with keel_log_callers. */
+    /* Raised by a sender after it sets its bit among the rank's callers; the rank then reads them again. */
     _Atomic uint32_t calls;
     /* Whether read frames are kept and inputs journalled. The agent may clear it at any time, and sets
      * it only while the rank is stopped. */

@@ -1,0 +1,1 @@
+keel_layer(log keel_base)

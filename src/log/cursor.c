@@ -1,0 +1,89 @@
+#include "log/cursor.h"
+
+void keel_cursor_init(struct keel_cursor *cursor, int owner, int stream, bool credits)
+{
+    *cursor = (struct keel_cursor){.mark = keel_segment_key(stream, 0),
+                                   .slot = KEEL_NO_SLOT,
+                                   .owner = owner,
+                                   .stream = stream,
+                                   .credits = credits};
+}
+
+void keel_cursor_unpin(struct keel_cursor *cursor)
+{
+    cursor->at = NULL;
+    cursor->spilt = 0;
+}
+
+size_t keel_cursor_offset(const struct keel_cursor *cursor)
+{
+    return cursor->mark - keel_segment_key(cursor->stream, cursor->ordinal);
+}
+
+static const char *find_spilt(struct keel_cursor *cursor, const struct keel_shelf *shelf, uint64_t first)
+{
+    const uint64_t identity = keel_segment_identity(cursor->stream, cursor->ordinal);
+    for (uint64_t at = cursor->spilt ? cursor->spilt : first;
+         at && at + sizeof(struct keel_spilt) < shelf->spill_bytes;) {
+        const struct keel_spilt *spilt = (const struct keel_spilt *)(shelf->spill + at);
+        if (spilt->identity == identity) {
+            cursor->spilt = at;
+            return (const char *)(spilt + 1);
+        }
+        at = spilt->next > at ? spilt->next : 0;
+    }
+    return NULL;
+}
+
+/* Returns false if the segment has not been opened yet, or is missing. */
+static bool pin(struct keel_cursor *cursor, struct keel_shelf *shelf)
+{
+    const struct keel_arena *arena = shelf->arena;
+    const struct keel_stream_head *head = keel_arena_head(arena, cursor->owner, cursor->stream);
+    if (cursor->ordinal >= atomic_load_explicit(&head->opened, memory_order_acquire))
+        return false;
+
+    const char *segment = NULL;
+    if (cursor->ordinal < atomic_load_explicit(&head->released, memory_order_acquire)) {
+        cursor->slot = KEEL_NO_SLOT;
+        segment = find_spilt(cursor, shelf, head->first_spilt);
+    } else {
+        cursor->slot = keel_arena_find(arena, cursor->owner, cursor->stream, cursor->ordinal, cursor->slot);
+        if (cursor->slot != KEEL_NO_SLOT)
+            segment = keel_arena_segment(arena, cursor->owner, cursor->slot);
+    }
+    if (!segment) {
+        shelf->missing = true;
+        return false;
+    }
+    cursor->at = (const struct keel_record *)(segment + keel_cursor_offset(cursor));
+    return true;
+}
+
+static void leave_segment(struct keel_cursor *cursor, const struct keel_arena *arena)
+{
+    if (cursor->slot != KEEL_NO_SLOT)
+        cursor->slot = atomic_load_explicit(&keel_arena_slot(arena, cursor->owner, cursor->slot)->next,
+                                            memory_order_relaxed);
+    cursor->at = NULL;
+    cursor->mark = keel_segment_key(cursor->stream, ++cursor->ordinal);
+
+    /* A replay passes segments that were credited before; the credit never goes back. */
+    struct keel_stream_head *head = keel_arena_head(arena, cursor->owner, cursor->stream);
+    if (cursor->credits && cursor->ordinal > atomic_load_explicit(&head->read, memory_order_relaxed)) {
+        atomic_store_explicit(&head->read, cursor->ordinal, memory_order_release);
+        keel_arena_ring(arena, keel_arena_bell(arena, cursor->owner));
+    }
+}
+
+const struct keel_record *keel_cursor_cross(struct keel_cursor *cursor, struct keel_shelf *shelf)
+{
+    while (cursor->at || pin(cursor, shelf)) {
+        if (atomic_load_explicit(&cursor->at->mark, memory_order_acquire) != cursor->mark)
+            return NULL;
+        if (cursor->at->kind != KEEL_RECORD_SEAL)
+            return cursor->at;
+        leave_segment(cursor, shelf->arena);
+    }
+    return NULL;
+}

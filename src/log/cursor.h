@@ -1,0 +1,56 @@
+/* Reading one stream in order, in place, from memory or from the spill. */
+#ifndef KEEL_LOG_CURSOR_H
+#define KEEL_LOG_CURSOR_H
+
+#include "log/arena.h"
+
+/* Where a cursor may read. */
+struct keel_shelf {
+    const struct keel_arena *arena;
+    const char *spill; /* the whole file while a replay lasts, else NULL */
+    size_t spill_bytes;
+    bool missing; /* a cursor has come to a segment that is nowhere */
+};
+
+struct keel_cursor {
+    const struct keel_record *at; /* NULL until the segment has been found */
+    uint64_t mark;                /* that the record there will have */
+    uint64_t ordinal;
+    uint64_t spilt; /* offset of the last segment found in the spill, or 0 */
+    uint32_t slot;  /* the segment's, or a hint at it while `at` is NULL */
+    int owner, stream;
+    bool credits; /* this is the stream's one reader, not its writer looking back */
+};
+
+void keel_cursor_init(struct keel_cursor *cursor, int owner, int stream, bool credits);
+
+/* Forgets where in memory the cursor's place is, and keeps the place. */
+void keel_cursor_unpin(struct keel_cursor *cursor);
+
+size_t keel_cursor_offset(const struct keel_cursor *cursor);
+
+const struct keel_record *keel_cursor_cross(struct keel_cursor *cursor, struct keel_shelf *shelf);
+
+/* The next record, or NULL if there is none yet. It stays valid until the peek after keel_cursor_skip,
+ * which may give its segment back to the writer. */
+static inline const struct keel_record *keel_cursor_peek(struct keel_cursor *cursor, struct keel_shelf *shelf)
+{
+    const struct keel_record *record = cursor->at;
+    if (KEEL_LIKELY(record)) {
+        if (atomic_load_explicit(&record->mark, memory_order_acquire) != cursor->mark)
+            return NULL;
+        if (KEEL_LIKELY(record->kind != KEEL_RECORD_SEAL))
+            return record;
+    }
+    return keel_cursor_cross(cursor, shelf);
+}
+
+/* Moves past the record that was just peeked at. */
+static inline void keel_cursor_skip(struct keel_cursor *cursor, size_t unit)
+{
+    const size_t stride = keel_record_stride(cursor->at->size, unit);
+    cursor->at = (const struct keel_record *)((const char *)cursor->at + stride);
+    cursor->mark += stride;
+}
+
+#endif

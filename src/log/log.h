@@ -1,0 +1,94 @@
+/* A rank's own log: appending records to its streams, and going over them again after a restart. */
+#ifndef KEEL_LOG_LOG_H
+#define KEEL_LOG_LOG_H
+
+#include "base/error.h"
+#include "log/cursor.h"
+
+struct keel_stream {
+    char *at, *end;        /* the free part of the open segment; both NULL if none is open */
+    uint64_t mark;         /* of the next record */
+    uint64_t opened, kept; /* segments before `kept` have been given back to a pool */
+    uint32_t oldest_slot, newest_slot;
+    uint64_t opened_at;        /* the log's `openings` when this stream last opened a segment */
+    struct keel_cursor repeat; /* between keel_log_rewind and keel_log_reopen: the next record to repeat */
+};
+
+/* The slots of one size. */
+struct keel_pool {
+    uint32_t free;  /* a stack, linked through keel_slot.next, so that the warmest is reused first */
+    uint32_t fresh; /* how many have ever been handed out */
+    uint32_t limit; /* lowered if the host's memory runs out */
+};
+
+struct keel_log {
+    struct keel_stream *streams;
+    struct keel_ledger *ledger;
+    struct keel_bell *bell;
+    struct keel_shelf shelf;
+    int rank;
+
+    struct keel_pool pools[KEEL_SLOT_SIZES];
+    int *used_streams;
+    int used_stream_count;
+    uint32_t channel_large_slots;
+    uint64_t held_bytes, openings;
+    bool out_of_memory; /* the host cannot give the few segments without which no log works */
+
+    void (*alarm)(void *context); /* see keel_keeper_arm */
+    void *context;
+};
+
+/* The log starts rewound. Nothing after this allocates, so all of it may run while a process is restored. */
+enum keel_status keel_log_init(struct keel_log *log, const struct keel_arena *arena, int rank,
+                               void (*alarm)(void *context), void *context, struct keel_error *why);
+void keel_log_fini(struct keel_log *log);
+
+/* In a restored process: points each stream's `repeat` at the place that it had in the image. */
+void keel_log_rewind(struct keel_log *log);
+
+/* Makes the log writable where the `repeat` cursors stand, which must be at their streams' ends. It
+ * finishes whatever an earlier incarnation died in the middle of. */
+void keel_log_reopen(struct keel_log *log);
+
+/* Before a checkpoint: tells the keeper where the journals stand. */
+void keel_log_pause(struct keel_log *log);
+
+/* For an idle moment: gets memory ready that a growing log is about to need. */
+void keel_log_prepare(struct keel_log *log);
+
+bool keel_log_next_segment(struct keel_log *log, int stream, size_t stride);
+
+static inline bool keel_log_logging(const struct keel_log *log)
+{
+    return atomic_load_explicit(&log->bell->logging, memory_order_relaxed);
+}
+
+/* Room for a record, or NULL if the writer must wait for the reader or the keeper. Nobody sees the
+ * record before keel_log_commit, and a reservation may be dropped. */
+static inline struct keel_record *keel_log_reserve(struct keel_log *log, int stream, size_t body_bytes,
+                                                   size_t unit)
+{
+    struct keel_stream *to = &log->streams[stream];
+    const size_t stride = keel_record_stride(body_bytes, unit);
+    if (KEEL_UNLIKELY((size_t)(to->end - to->at) < stride) && !keel_log_next_segment(log, stream, stride))
+        return NULL;
+    return (struct keel_record *)to->at;
+}
+
+static inline void keel_log_commit(struct keel_log *log, int stream, size_t body_bytes, size_t unit,
+                                   uint16_t kind, uint32_t stamp)
+{
+    struct keel_stream *to = &log->streams[stream];
+    struct keel_record *record = (struct keel_record *)to->at;
+    const uint64_t mark = to->mark;
+    const size_t stride = keel_record_stride(body_bytes, unit);
+    record->size = (uint16_t)body_bytes;
+    record->kind = kind;
+    record->stamp = stamp;
+    atomic_store_explicit(&record->mark, mark, memory_order_release);
+    to->at = (char *)record + stride;
+    to->mark = mark + stride;
+}
+
+#endif

@@ -1,0 +1,1 @@
+keel_layer(transport keel_log)

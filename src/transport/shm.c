@@ -1,0 +1,172 @@
+#include "transport/shm.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+/* Newer than some of the headers that Keel is built with. Older kernels answer EINVAL. */
+enum { ADVICE_POPULATE_WRITE = 23, ADVICE_COLLAPSE = 25 };
+
+#define MOST_ARENA_BYTES ((uint64_t)1 << 46) /* half of what a process can map */
+#define MOST_LOG_BYTES ((uint64_t)1 << 44)   /* slots are numbered in 32 bits */
+
+/* Allocating through the file reports a lack of memory as an error, where a first touch would raise
+ * SIGBUS. Raw, since these run inside a restore, and the C library's names may be interposed. */
+static bool allocate(const struct keel_shm *shm, const char *start, size_t bytes)
+{
+    long result;
+    do
+        result = syscall(SYS_fallocate, shm->fd, 0, start - shm->arena.base, bytes);
+    while (result && errno == EINTR);
+    return !result;
+}
+
+static bool back(void *context, char *start, size_t bytes)
+{
+    const struct keel_shm *shm = context;
+    const int kept_errno = errno;
+    /* One huge page comes several times faster than its small ones. The kernel collapses no empty range. */
+    bool backed = bytes == KEEL_HUGE_PAGE_BYTES && allocate(shm, start, 1) &&
+                  !madvise(start, 1, ADVICE_POPULATE_WRITE) && !madvise(start, bytes, ADVICE_COLLAPSE);
+    if (!backed)
+        backed = allocate(shm, start, bytes);
+    if (backed)
+        madvise(start, bytes, ADVICE_POPULATE_WRITE);
+    errno = kept_errno;
+    return backed;
+}
+
+static void wake(void *context, struct keel_bell *bell)
+{
+    (void)context;
+    syscall(SYS_futex, &bell->asleep, FUTEX_WAKE, 1);
+}
+
+static const struct keel_arena_ops shm_ops = {.back = back, .wake = wake};
+
+void keel_shm_sleep(struct keel_bell *bell, uint64_t timeout_ns)
+{
+    const struct timespec timeout = keel_ns_timespec(timeout_ns);
+    const int kept_errno = errno;
+    syscall(SYS_futex, &bell->asleep, FUTEX_WAIT, 1, &timeout);
+    errno = kept_errno;
+}
+
+/* Address space that is aligned for huge pages, or NULL. */
+static char *reserve(size_t bytes)
+{
+    char *wide = mmap(NULL, bytes + KEEL_HUGE_PAGE_BYTES, PROT_NONE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (wide == MAP_FAILED)
+        return NULL;
+    const size_t lead = keel_round_up((uintptr_t)wide, KEEL_HUGE_PAGE_BYTES) - (uintptr_t)wide;
+    if (lead)
+        munmap(wide, lead);
+    munmap(wide + lead + bytes, KEEL_HUGE_PAGE_BYTES - lead);
+    return wide + lead;
+}
+
+static enum keel_status map(struct keel_shm *shm, int protection, struct keel_error *why)
+{
+    struct keel_arena *arena = &shm->arena;
+    arena->ops = &shm_ops;
+    arena->context = shm;
+    if (!arena->base)
+        arena->base = reserve(arena->bytes);
+    if (!arena->base ||
+        mmap(arena->base, arena->bytes, protection, MAP_SHARED | MAP_FIXED, shm->fd, 0) == MAP_FAILED)
+        return keel_fail(
+            why, KEEL_ERR_NO_MEMORY,
+            "cannot map %zu MiB for the logs of %d ranks: %s; lower --log-limit or raise ulimit -v",
+            arena->bytes / KEEL_MIB, arena->ranks, strerror(errno));
+    /* A core dump would fill the holes, and a child has no business here. */
+    madvise(arena->base, arena->bytes, MADV_DONTDUMP);
+    madvise(arena->base, arena->bytes, MADV_DONTFORK);
+    return KEEL_OK;
+}
+
+static enum keel_status make_file(struct keel_shm *shm, struct keel_error *why)
+{
+    struct rlimit file_size;
+    if (!getrlimit(RLIMIT_FSIZE, &file_size) && file_size.rlim_cur < shm->arena.bytes)
+        return keel_fail(
+            why, KEEL_ERR_NO_MEMORY,
+            "the logs need %zu MiB of shared memory, more than ulimit -f allows; lower --log-limit",
+            shm->arena.bytes / KEEL_MIB);
+    shm->fd = memfd_create("keel-logs", MFD_CLOEXEC);
+    if (shm->fd < 0 || syscall(SYS_fchmod, shm->fd, 0600) ||
+        syscall(SYS_ftruncate, shm->fd, shm->arena.bytes))
+        return keel_fail(why, KEEL_ERR_SYSTEM, "cannot make shared memory for the logs: %s", strerror(errno));
+    return KEEL_OK;
+}
+
+/* The tables are small beside the segments, and are written with no chance to report a failure. */
+static enum keel_status back_tables(const struct keel_shm *shm, struct keel_error *why)
+{
+    const struct keel_arena *arena = &shm->arena;
+    bool backed = allocate(shm, arena->base, arena->tables_offset);
+    for (int rank = 0; rank < arena->ranks && backed; rank++)
+        backed = allocate(shm, (const char *)keel_arena_ledger(arena, rank), arena->slots_offset);
+    return backed ? KEEL_OK
+                  : keel_fail(why, KEEL_ERR_NO_MEMORY, "too little memory for the logs of %d ranks",
+                              arena->ranks);
+}
+
+enum keel_status keel_shm_create(struct keel_shm *shm, int ranks, uint64_t log_limit_bytes,
+                                 struct keel_error *why)
+{
+    *shm = (struct keel_shm){.fd = -1};
+    if (ranks < 1 || ranks > KEEL_MAX_RANKS || log_limit_bytes < KEEL_LOG_LEAST_BYTES ||
+        log_limit_bytes > keel_min(MOST_LOG_BYTES, MOST_ARENA_BYTES / (uint64_t)ranks))
+        return keel_fail(why, KEEL_ERR_ARGUMENT,
+                         "a host cannot hold %d logs of %" PRIu64 " bytes; change --log-limit", ranks,
+                         log_limit_bytes);
+    const struct keel_shape shape = {.ranks = (uint64_t)ranks, .log_limit_bytes = log_limit_bytes};
+    keel_arena_measure(&shm->arena, shape);
+    enum keel_status status = make_file(shm, why);
+    if (!status)
+        status = map(shm, PROT_READ | PROT_WRITE, why);
+    if (!status)
+        status = back_tables(shm, why);
+    if (status)
+        keel_shm_close(shm);
+    else
+        memcpy(shm->arena.base, &shape, sizeof shape);
+    return status;
+}
+
+enum keel_status keel_shm_attach(struct keel_shm *shm, int fd, int rank, struct keel_error *why)
+{
+    struct keel_arena *arena = &shm->arena;
+    const size_t bytes_in_image = arena->base ? arena->bytes : 0;
+    struct keel_shape shape;
+    shm->fd = fd;
+    if (syscall(SYS_pread64, fd, &shape, sizeof shape, 0) != sizeof shape || (uint64_t)rank >= shape.ranks)
+        return keel_fail(why, KEEL_ERR_CORRUPT, "the job's logs have no place for rank %d", rank);
+    keel_arena_measure(arena, shape);
+    if (bytes_in_image && bytes_in_image != arena->bytes)
+        return keel_fail(why, KEEL_ERR_ARGUMENT, "the checkpoint was taken with another --log-limit");
+    const enum keel_status status = map(shm, PROT_READ, why);
+    if (!status &&
+        (mprotect(arena->base, arena->segments_offset, PROT_READ | PROT_WRITE) ||
+         mprotect(keel_arena_segment(arena, rank, 0), arena->segments_bytes, PROT_READ | PROT_WRITE)))
+        return keel_fail(why, KEEL_ERR_SYSTEM, "cannot make the log writable: %s", strerror(errno));
+    return status;
+}
+
+void keel_shm_close(struct keel_shm *shm)
+{
+    if (shm->arena.base)
+        munmap(shm->arena.base, shm->arena.bytes);
+    if (shm->fd >= 0)
+        close(shm->fd);
+    *shm = (struct keel_shm){.fd = -1};
+}
