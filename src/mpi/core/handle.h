@@ -1,0 +1,122 @@
+/* Handles, and the counted objects that they name.
+ *
+ * A handle is 32 bits in both interfaces: two set bits that no predefined handle has, a generation and
+ * an index into one table. A slot remembers the kind and the exact handle of its object, so a stale,
+ * garbage or misplaced handle finds nothing. Predefined handles are not in the table: each kind's own
+ * lookup knows them. */
+#ifndef KEEL_MPI_CORE_HANDLE_H
+#define KEEL_MPI_CORE_HANDLE_H
+
+#include <mpi.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/bits.h"
+
+enum keel_kind {
+    KEEL_KIND_COMM = 1,
+    KEEL_KIND_GROUP,
+    KEEL_KIND_TYPE,
+    KEEL_KIND_OP,
+    KEEL_KIND_REQUEST,
+    KEEL_KIND_MESSAGE,
+    KEEL_KIND_INFO,
+    KEEL_KIND_ERRHANDLER,
+    KEEL_KIND_KEYVAL,
+    KEEL_KIND_WIN,
+    KEEL_KIND_FILE,
+    KEEL_KIND_SESSION,
+};
+
+/* Between a handle of any type, integer or pointer, and its number. */
+#define KEEL_BITS(handle) \
+    (sizeof(handle) == sizeof(uint32_t) ? (uintptr_t)(uint32_t)(uintptr_t)(handle) : (uintptr_t)(handle))
+#define KEEL_HANDLE(type, bits) ((type)(uintptr_t)(uint32_t)(bits))
+
+struct keel_slot {
+    _Atomic uint64_t seal; /* keel_seal of the occupant; of kind 0 if there is none */
+    union {
+        void *object;
+        uint32_t next_free;
+    };
+};
+
+/* Grows by copying. Outgrown arrays are kept, for readers that do not hold the lock. */
+struct keel_handle_table {
+    _Atomic uint32_t mask; /* stored after `slots`, with release */
+    struct keel_slot *_Atomic slots;
+};
+
+extern struct keel_handle_table keel_handles;
+
+static inline uint64_t keel_seal(enum keel_kind kind, uintptr_t bits)
+{
+    return (uint64_t)bits << 8 | kind;
+}
+
+/* The object, or NULL. It may be called outside keel_rank_enter. */
+static inline void *keel_handle_find(enum keel_kind kind, uintptr_t bits)
+{
+    uint32_t mask = atomic_load_explicit(&keel_handles.mask, memory_order_acquire);
+    struct keel_slot *slot = &atomic_load_explicit(&keel_handles.slots, memory_order_acquire)[bits & mask];
+    /* Pairs with the release in keel_handle_add. */
+    return atomic_load_explicit(&slot->seal, memory_order_acquire) == keel_seal(kind, bits) ? slot->object
+                                                                                            : NULL;
+}
+
+/* Returns 0 if memory or handles ran out. */
+uint32_t keel_handle_add(enum keel_kind kind, void *object);
+void keel_handle_remove(uint32_t handle);
+
+/* The first member of whatever a handle names, but for requests and messages. The program's handle is
+ * one reference, and each use in progress another. */
+struct keel_object {
+    uint32_t handle; /* its number; stale once the program has freed it */
+    enum keel_kind kind;
+    int64_t references;
+    void (*destroy)(struct keel_object *object); /* NULL for a predefined object, which lives for ever */
+};
+
+#define KEEL_PREDEFINED(of_kind, constant)                                            \
+    {                                                                                 \
+        .handle = (uint32_t)(uintptr_t)(constant), .kind = (of_kind), .references = 1 \
+    }
+
+static inline void keel_retain(struct keel_object *object)
+{
+    object->references++;
+}
+
+static inline void keel_release(struct keel_object *object)
+{
+    if (--object->references == 0 && object->destroy)
+        object->destroy(object);
+}
+
+/* What MPI_Comm_free and its like do: the handle goes stale now, and the object with its last use. */
+static inline void keel_object_free(struct keel_object *object)
+{
+    keel_handle_remove(object->handle);
+    keel_release(object);
+}
+
+struct keel_errhandler;
+
+/* An object on which errors are raised: a communicator, a window, a file or a session. */
+struct keel_subject {
+    struct keel_object object;
+    struct keel_errhandler *errhandler; /* a reference; see error/handler.h */
+};
+
+/* Who made a callback or stored an attribute, which decides how values are passed. */
+enum keel_language {
+    KEEL_C,
+    KEEL_FORTRAN,         /* attributes and extra state are INTEGER(KIND=MPI_ADDRESS_KIND) */
+    KEEL_FORTRAN_INTEGER, /* they are plain INTEGERs, as in MPI_ATTR_PUT and MPI_KEYVAL_CREATE */
+};
+
+/* Holds a program's function of any type. */
+typedef void keel_callback(void);
+
+#endif

@@ -1,0 +1,75 @@
+/* Tasks: what an MPI_Request names. Every kind is waited for, tested, started and freed by the same code,
+ * through a small table of operations.
+ *
+ * A non-blocking call makes a task, sets its work going, and gives it to the program; a persistent one
+ * gives it at once, and `start` sets the work going. Whoever ends the work calls keel_task_complete. */
+#ifndef KEEL_MPI_REQUEST_TASK_H
+#define KEEL_MPI_REQUEST_TASK_H
+
+#include "mpi/core/call.h"
+
+struct keel_task;
+
+/* Each may be NULL. */
+struct keel_task_ops {
+    /* Only persistent tasks have it. The task is active and not done. If the call fails, it becomes
+     * inactive again. */
+    void (*start)(struct keel_call *call, struct keel_task *task);
+
+    /* Tells how a done task went: fills `status`, which may be MPI_STATUS_IGNORE, or fails the call. It
+     * may run several times. Without it, the status is empty. */
+    void (*report)(struct keel_call *call, struct keel_task *task, MPI_Status *status);
+
+    /* The task is active, and may be done. Without it, MPI_Cancel is an error. */
+    void (*cancel)(struct keel_call *call, struct keel_task *task);
+
+    /* Gives up what `state` holds, once the work is over and the program has no handle any more. It runs
+     * inside keel_task_complete if the program freed the request before that. Returns an error code. */
+    int (*destroy)(struct keel_task *task);
+
+    bool collective; /* freeing the request while it is active is an error */
+    bool lingers;    /* once freed it may never complete, so finalisation does not wait for it */
+};
+
+/* Where a message goes, or which one is wanted. */
+struct keel_route {
+    struct keel_envelope envelope;
+    int peer; /* of a send: a rank of the job; KEEL_NOBODY for MPI_PROC_NULL, in a receive too */
+};
+
+enum { KEEL_NOBODY = -1 };
+
+struct keel_task {
+    /* `request.done` says whether a task of any kind is complete. One that is a single send or receive
+     * may post this request, leaving `on_done` alone, in place of calling keel_task_complete. */
+    struct keel_request request;
+    const struct keel_task_ops *ops;
+    struct keel_subject *subject; /* a reference, or NULL: errors are raised on it */
+    uint32_t handle;              /* 0 once the program has freed the request */
+    bool active;
+
+    /* The kind's own, and not cleared. */
+    void *state;
+    struct keel_data data;
+    struct keel_route route;
+};
+
+/* A task on call->subject, which is active and not done unless it is persistent. NULL and an error if
+ * memory ran out. Tasks come from a pool. */
+struct keel_task *keel_task_create(struct keel_call *call, const struct keel_task_ops *ops);
+
+/* Takes back a task whose work never began, without running `destroy`. */
+void keel_task_discard(struct keel_task *task);
+
+/* It may be called from the engine's callbacks, and may destroy the task. */
+void keel_task_complete(struct keel_task *task);
+
+static inline MPI_Request keel_task_handle(const struct keel_task *task)
+{
+    return KEEL_HANDLE(MPI_Request, task->handle);
+}
+
+/* A request for work that is over already, and has an empty status. It takes no memory. */
+#define KEEL_REQUEST_DONE KEEL_HANDLE(MPI_Request, 0x6c000001)
+
+#endif
