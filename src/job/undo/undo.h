@@ -1,0 +1,72 @@
+/* Takes the job's files back to the last checkpoint. Ranks ask before they change a file (rank/files.h);
+ * this side writes down how to undo the change, and knows who has used what. docs/files.md has the rules.
+ *
+ * Records belong to the last committed checkpoint, by number, so a checkpoint that begins or is abandoned
+ * is of no concern here, and wherever this process dies, the records on disk fit the manifest or are
+ * known to be stale. All descriptors are close-on-exec. One thread at a time may call. */
+#ifndef KEEL_JOB_UNDO_UNDO_H
+#define KEEL_JOB_UNDO_UNDO_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+#define KEEL_UNDO_DEFAULT_LIMIT ((uint64_t)4 << 30)
+
+struct keel_undo;
+
+struct keel_undo_config {
+    int folder; /* from keel_store_undo_folder; stays the caller's */
+    int ranks;
+    uint64_t checkpoint;  /* the last committed one; 0: none */
+    uint64_t limit_bytes; /* of saved copies, between two checkpoints */
+    bool durable;         /* sync records before the change, and changed files before a commit */
+    bool replay;          /* ranks may replay alone, so what they read matters too */
+
+    void *context;
+    void (*warn)(void *context, const char *text);
+    /* A change could not be saved: there is no going back until the next checkpoint, so take one soon.
+     * Called from keel_undo_serve; may be NULL. */
+    void (*want_checkpoint)(void *context);
+};
+
+/* For a new job, and for a resumed one, whose records it verifies without changing anything; follow that
+ * with keel_undo_all before any rank starts. Not for --protect none. */
+enum keel_status keel_undo_open(const struct keel_undo_config *config, struct keel_undo **undo,
+                                struct keel_error *why);
+
+/* Call when no rank is left, before keel_store_close. Leaves the records. `undo` may be NULL. */
+void keel_undo_close(struct keel_undo *undo);
+
+/* The value of KEEL_ENV_FILES (rank/files/protocol.h) for every process of the job, beside KEEL_ENV_RANK.
+ * A job without undo removes that variable. */
+const char *keel_undo_address(const struct keel_undo *undo);
+
+/* Call keel_undo_serve whenever this descriptor is readable. Processes wait for it from their very start,
+ * and on their way out of a checkpoint, so never block on one of them. */
+int keel_undo_fd(const struct keel_undo *undo);
+void keel_undo_serve(struct keel_undo *undo);
+
+/* When all ranks have stopped, before keel_store_commit. A failure fails the checkpoint. */
+enum keel_status keel_undo_flush(struct keel_undo *undo, struct keel_error *why);
+
+/* Straight after keel_store_commit has succeeded, before any rank goes on. */
+void keel_undo_committed(struct keel_undo *undo, uint64_t checkpoint);
+
+/* Whether the files allow this dead rank to replay alone; if not, why->text says why, as a rollback's cause.
+ * From this call on, the others are held back from what it used, until keel_undo_caught_up or keel_undo_all.
+ * Ask again at each death, also during a replay. */
+bool keel_undo_may_replay(struct keel_undo *undo, int rank, struct keel_error *why);
+
+/* After keel_undo_may_replay agreed, and before the rank starts again. On failure, roll back. */
+enum keel_status keel_undo_rank(struct keel_undo *undo, int rank, struct keel_error *why);
+
+/* At KEEL_LINK_CAUGHT_UP. Does nothing for a rank that was not replaying. */
+void keel_undo_caught_up(struct keel_undo *undo, int rank);
+
+/* For a rollback, a restart or a resume: once all ranks are dead, and before any starts again. On failure
+ * the job must stop. Calling it again, here or after a resume, goes on where it left off. */
+enum keel_status keel_undo_all(struct keel_undo *undo, struct keel_error *why);
+
+#endif
