@@ -33,3 +33,13 @@ endfunction()
 
 keel_binding(mpich mpi 12 ${PROJECT_BINARY_DIR}/include)
 keel_binding(standard mpi_abi 1 ${PROJECT_BINARY_DIR}/include/keel/standard)
+
+# keel_symlink(PATH TARGET) makes a symbolic link at PATH in the build folder.
+function(keel_symlink path target)
+    get_filename_component(folder ${PROJECT_BINARY_DIR}/${path} DIRECTORY)
+    file(MAKE_DIRECTORY ${folder})
+    file(CREATE_LINK ${target} ${PROJECT_BINARY_DIR}/${path} SYMBOLIC)
+endfunction()
+
+add_subdirectory(loader)
+add_subdirectory(wrappers)
