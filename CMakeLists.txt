@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.21)
 project(Keel VERSION 0.1.0 LANGUAGES C)
 
 option(KEEL_WERROR "Treat compiler warnings as errors" OFF)

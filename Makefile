@@ -1,14 +1,59 @@
-# The front door. CMake does the building.
+# The front door. CMake does the building; docs/contributing.md explains each target.
 BUILD ?= build
 JOBS ?= $(shell nproc)
+PREFIX ?= /opt/keel
+# The system's, since that is the one that Debian's pytest is installed for.
+PYTHON ?= /usr/bin/python3
 
-.PHONY: all clean
+REPORTS = $(abspath $(BUILD))/reports
+GENERATOR = $(if $(shell command -v ninja),Ninja,Unix Makefiles)
+MAKEFLAGS += --no-print-directory
 
-all: $(BUILD)/build.ninja
-	@cmake --build $(BUILD) --parallel $(JOBS)
+# $(call provide,GROUP...) installs what is missing. CMake remembers what it did not find, so it starts over.
+provide = scripts/setup --check $(1) 2>/dev/null || { scripts/setup $(1) && rm -f $(BUILD)/CMakeCache.txt; }
 
-$(BUILD)/build.ninja:
-	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
+.PHONY: all configure demo test lint bench install clean
+.NOTPARALLEL:
+
+all: configure
+	@MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOBS)
+
+# A configuration that failed leaves a cache but no build system, and is tried again.
+configure:
+	@if [ ! -f $(BUILD)/build.ninja ] && [ ! -f $(BUILD)/Makefile ]; then \
+	    scripts/setup --check build && cmake -S . -B $(BUILD) -G '$(GENERATOR)' $(CMAKE_FLAGS); \
+	elif [ ! -f $(BUILD)/CMakeCache.txt ] || [ -n '$(CMAKE_FLAGS)' ]; then \
+	    cmake -S . -B $(BUILD) -G "$$([ -f $(BUILD)/build.ninja ] && echo Ninja || echo Unix Makefiles)" \
+	        $(CMAKE_FLAGS); \
+	fi
+
+demo:
+	@$(call provide,build extras)
+	@$(MAKE) all
+	@scripts/demo $(BUILD)
+
+test:
+	@$(call provide,build extras test)
+	@scripts/setup reference
+	@$(MAKE) all
+	@ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error \
+	    --output-junit $(REPORTS)/unit.xml; unit=$$?; \
+	KEEL_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest --junitxml $(REPORTS)/job.xml $(PYTEST_FLAGS) && \
+	[ $$unit = 0 ]
+
+lint:
+	@$(call provide,build extras test lint)
+	@scripts/setup ruff
+	@$(PYTHON) -B scripts/lint.py --build $(BUILD) --report $(REPORTS)/lint.xml $(FILES)
+
+bench:
+	@$(call provide,build bench)
+	@$(MAKE) all >&2
+	@$(PYTHON) -B bench/run.py --build $(BUILD) $(BENCH_FLAGS) $(SECTIONS)
+
+install: all
+	mkdir -p $(DESTDIR)$(PREFIX)
+	cp -RP --preserve=timestamps --remove-destination $(addprefix $(BUILD)/,bin lib include) $(DESTDIR)$(PREFIX)
 
 clean:
 	rm -rf $(BUILD)
