@@ -23,6 +23,7 @@ add_compile_options(-Wall -Wextra $<$<BOOL:${KEEL_WERROR}>:-Werror>)
 
 include(cmake/layers.cmake)
 add_subdirectory(src)
+add_subdirectory(examples)
 
 enable_testing()
 add_subdirectory(tests)
