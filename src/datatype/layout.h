@@ -13,7 +13,7 @@
 #include "datatype/data.h"
 
 /* Bounds every recursion. Only nesting that cannot be folded away counts. */
-enum { KEEL_LAYOUT_MAX_DEPTH = 128 };
+enum { KEEL_LAYOUT_MAX_DEPTH = 1024 };
 
 struct keel_layout {
     size_t size;                /* packed bytes of one element */

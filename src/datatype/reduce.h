@@ -74,6 +74,7 @@ struct keel_reduction {
         void (*call)(const struct keel_reduction *reduction, void *in, void *inout, size_t count);
         void (*function)(void);           /* for `call` */
         uintptr_t type;                   /* for `call` */
+        void *state;                      /* for `call` */
         const struct keel_layout *layout; /* borrowed */
     } user;
 };
