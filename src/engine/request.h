@@ -54,7 +54,6 @@ struct keel_message {
     /* The engine's own. */
     uint8_t kind;
     bool indexed;
-    bool claimed;
     uint64_t ticket;
     size_t arrived;
     struct keel_link links[KEEL_PATTERN_KINDS];

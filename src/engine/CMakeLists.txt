@@ -1,0 +1,1 @@
+keel_layer(engine keel_log keel_datatype)

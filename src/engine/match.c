@@ -1,0 +1,184 @@
+#include "engine/match.h"
+
+#include <stdlib.h>
+
+enum { ANY_SOURCE = 1, ANY_TAG = 2, PASSES_BEFORE_INDEXING = 8, FIRST_BUCKETS = 64 };
+
+/* The pattern that an entry of an index is filed under. */
+typedef struct keel_envelope key_fn(struct keel_link *link, int kind);
+
+static int kind_of(struct keel_envelope pattern)
+{
+    return (pattern.source == KEEL_ANY ? ANY_SOURCE : 0) | (pattern.tag == KEEL_ANY ? ANY_TAG : 0);
+}
+
+static struct keel_envelope widen(struct keel_envelope envelope, int kind)
+{
+    envelope.source = kind & ANY_SOURCE ? KEEL_ANY : envelope.source;
+    envelope.tag = kind & ANY_TAG ? KEEL_ANY : envelope.tag;
+    return envelope;
+}
+
+static struct keel_request *receive_at(struct keel_link *link)
+{
+    return KEEL_CONTAINER_OF(link, struct keel_request, link);
+}
+
+static struct keel_message *message_at(struct keel_link *link, int kind)
+{
+    return KEEL_CONTAINER_OF(link - kind, struct keel_message, links);
+}
+
+static struct keel_envelope receive_key(struct keel_link *link, int kind)
+{
+    (void)kind;
+    return receive_at(link)->envelope;
+}
+
+static struct keel_envelope message_key(struct keel_link *link, int kind)
+{
+    return widen(message_at(link, kind)->envelope, kind);
+}
+
+static struct keel_link *bucket_of(const struct keel_index *index, struct keel_envelope key)
+{
+    const uint64_t pair = (uint64_t)(uint32_t)key.source << 32 | (uint32_t)key.tag;
+    return &index->buckets[keel_scramble(keel_scramble(key.context) ^ pair) & (index->bucket_count - 1)];
+}
+
+/* Makes room for one more than `entries`. Without memory a full index only gets slower, so this fails
+ * only if there is no index yet. */
+static bool make_room(struct keel_index *index, size_t entries, key_fn *key, int kind)
+{
+    if (entries < index->bucket_count)
+        return true;
+    struct keel_index wider = {.bucket_count = index->bucket_count ? 4 * index->bucket_count : FIRST_BUCKETS};
+    wider.buckets = malloc(wider.bucket_count * sizeof *wider.buckets);
+    if (!wider.buckets)
+        return index->bucket_count > 0;
+    for (size_t i = 0; i < wider.bucket_count; i++)
+        keel_list_init(&wider.buckets[i]);
+    for (size_t i = 0; i < index->bucket_count; i++)
+        KEEL_LIST_EACH(link, &index->buckets[i])
+            keel_list_append(bucket_of(&wider, key(link, kind)), link);
+    free(index->buckets);
+    *index = wider;
+    return true;
+}
+
+static struct keel_link *look_up(const struct keel_index *index, struct keel_envelope wanted, key_fn *key,
+                                 int kind)
+{
+    KEEL_LIST_EACH(link, bucket_of(index, wanted)) {
+        const struct keel_envelope found = key(link, kind);
+        if (found.context == wanted.context && found.source == wanted.source && found.tag == wanted.tag)
+            return link;
+    }
+    return NULL;
+}
+
+/* Indexes the recent receives before `end`. */
+static void index_receives(struct keel_matcher *matcher, const struct keel_link *end)
+{
+    while (matcher->recent_receives.next != end &&
+           make_room(&matcher->receives, matcher->indexed_receives, receive_key, 0)) {
+        struct keel_request *receive = receive_at(matcher->recent_receives.next);
+        keel_list_remove(&receive->link);
+        keel_list_append(bucket_of(&matcher->receives, receive->envelope), &receive->link);
+        receive->ticket = ++matcher->receive_order;
+        matcher->indexed_receives++;
+    }
+}
+
+struct keel_request *keel_match_search_receives(struct keel_matcher *matcher, struct keel_envelope envelope)
+{
+    struct keel_request *oldest = NULL;
+    for (int kind = 0; kind < KEEL_PATTERN_KINDS && matcher->indexed_receives; kind++) {
+        struct keel_link *link = look_up(&matcher->receives, widen(envelope, kind), receive_key, 0);
+        if (link && (!oldest || receive_at(link)->ticket < oldest->ticket))
+            oldest = receive_at(link);
+    }
+    if (oldest)
+        return oldest;
+
+    struct keel_link *const end = &matcher->recent_receives, *link = end->next;
+    size_t passed = 0;
+    for (; link != end && !keel_matches(receive_at(link)->envelope, envelope); link = link->next)
+        passed++;
+    if (passed > PASSES_BEFORE_INDEXING)
+        index_receives(matcher, link);
+    return link == end ? NULL : receive_at(link);
+}
+
+/* Indexes the recent messages before `end`. */
+static void index_messages(struct keel_matcher *matcher, const struct keel_link *end)
+{
+    while (matcher->recent_messages.next != end) {
+        for (int kind = 0; kind < KEEL_PATTERN_KINDS; kind++)
+            if (!make_room(&matcher->messages[kind], matcher->indexed_messages, message_key, kind))
+                return;
+        struct keel_message *message = message_at(matcher->recent_messages.next, 0);
+        keel_list_remove(&message->links[0]);
+        for (int kind = 0; kind < KEEL_PATTERN_KINDS; kind++)
+            keel_list_append(bucket_of(&matcher->messages[kind], widen(message->envelope, kind)),
+                             &message->links[kind]);
+        message->indexed = true;
+        matcher->indexed_messages++;
+    }
+}
+
+struct keel_message *keel_match_search_messages(struct keel_matcher *matcher, struct keel_envelope pattern)
+{
+    if (matcher->indexed_messages) {
+        const int kind = kind_of(pattern);
+        struct keel_link *link = look_up(&matcher->messages[kind], pattern, message_key, kind);
+        if (link)
+            return message_at(link, kind);
+    }
+    struct keel_link *const end = &matcher->recent_messages, *link = end->next;
+    size_t passed = 0;
+    for (; link != end && !keel_matches(pattern, message_at(link, 0)->envelope); link = link->next)
+        passed++;
+    if (passed > PASSES_BEFORE_INDEXING)
+        index_messages(matcher, link);
+    return link == end ? NULL : message_at(link, 0);
+}
+
+void keel_match_remove_message(struct keel_matcher *matcher, struct keel_message *message)
+{
+    for (int kind = 0; kind < (message->indexed ? KEEL_PATTERN_KINDS : 1); kind++)
+        keel_list_remove(&message->links[kind]);
+    matcher->indexed_messages -= message->indexed;
+}
+
+/* Every waiting message is in exactly one of lists 0 to messages[0].bucket_count, by its first link. */
+static struct keel_link *message_list(struct keel_matcher *matcher, size_t number)
+{
+    return number ? &matcher->messages[0].buckets[number - 1] : &matcher->recent_messages;
+}
+
+struct keel_message *keel_match_ticket(struct keel_matcher *matcher, int peer, uint64_t ticket)
+{
+    for (size_t i = 0; i <= matcher->messages[0].bucket_count; i++)
+        KEEL_LIST_EACH(link, message_list(matcher, i))
+            if (message_at(link, 0)->peer == peer && message_at(link, 0)->ticket == ticket)
+                return message_at(link, 0);
+    return NULL;
+}
+
+void keel_matcher_init(struct keel_matcher *matcher)
+{
+    *matcher = (struct keel_matcher){0};
+    keel_list_init(&matcher->recent_receives);
+    keel_list_init(&matcher->recent_messages);
+}
+
+void keel_matcher_fini(struct keel_matcher *matcher)
+{
+    for (size_t i = 0; i <= matcher->messages[0].bucket_count; i++)
+        KEEL_LIST_EACH(link, message_list(matcher, i))
+            free(message_at(link, 0));
+    for (int kind = 0; kind < KEEL_PATTERN_KINDS; kind++)
+        free(matcher->messages[kind].buckets);
+    free(matcher->receives.buckets);
+}

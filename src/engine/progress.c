@@ -1,0 +1,145 @@
+/* Choosing the next input, and the engine's life cycle. */
+#include "engine/progress.h"
+
+#include <stdlib.h>
+
+enum keel_status keel_engine_init(struct keel_engine *engine, const struct keel_arena *arena, int rank,
+                                  void (*alarm)(void *context), void *context, struct keel_error *why)
+{
+    *engine = (struct keel_engine){.unsettled = true};
+    const enum keel_status status = keel_log_init(&engine->log, arena, rank, alarm, context, why);
+    if (status)
+        return status;
+    keel_journal_init(&engine->journal, &engine->log);
+    keel_matcher_init(&engine->matcher);
+    keel_list_init(&engine->finished);
+    keel_list_init(&engine->stalled);
+    keel_list_init(&engine->spare_messages);
+    engine->peers = calloc((size_t)arena->ranks, sizeof *engine->peers);
+    engine->polled = calloc((size_t)arena->ranks, sizeof *engine->polled);
+    engine->repeat = malloc(sizeof *engine->repeat + KEEL_FRAME_MAX_BODY);
+    if (!engine->peers || !engine->polled || !engine->repeat) {
+        keel_engine_fini(engine);
+        return keel_fail(why, KEEL_ERR_NO_MEMORY, "no memory for the channels from %d ranks", arena->ranks);
+    }
+    for (int other = 0; other < arena->ranks; other++) {
+        struct keel_peer *peer = &engine->peers[other];
+        keel_cursor_init(&peer->in, other, rank, true);
+        keel_list_init(&peer->accepted);
+        keel_list_init(&peer->notices);
+        keel_list_init(&peer->sends);
+        peer->bell = keel_arena_bell(arena, other);
+    }
+    return KEEL_OK;
+}
+
+void keel_engine_fini(struct keel_engine *engine)
+{
+    KEEL_LIST_EACH(link, &engine->stalled)
+        keel_engine_drop_notices(KEEL_CONTAINER_OF(link, struct keel_peer, stalled_link));
+    KEEL_LIST_EACH(link, &engine->spare_messages)
+        free(KEEL_CONTAINER_OF(link, struct keel_message, links));
+    keel_matcher_fini(&engine->matcher);
+    keel_log_fini(&engine->log);
+    free(engine->tickets.slots);
+    free(engine->peers);
+    free(engine->polled);
+    free(engine->repeat);
+}
+
+void keel_engine_pause(struct keel_engine *engine)
+{
+    keel_log_pause(&engine->log);
+    for (int i = 0; i < engine->polled_count; i++) {
+        const struct keel_cursor *in = &engine->peers[engine->polled[i]].in;
+        keel_arena_head(engine->log.shelf.arena, in->owner, in->stream)->read_offset =
+            (uint32_t)keel_cursor_offset(in);
+    }
+}
+
+void keel_engine_find_callers(struct keel_engine *engine)
+{
+    const struct keel_arena *arena = engine->log.shelf.arena;
+    const _Atomic uint64_t *callers = keel_arena_callers(arena, engine->log.rank);
+    engine->calls_seen = atomic_load(&engine->log.bell->calls);
+    for (int first = 0; first < arena->ranks; first += 64)
+        for (uint64_t bits = atomic_load(&callers[first / 64]); bits; bits &= bits - 1) {
+            const int rank = first + __builtin_ctzll(bits);
+            if (!engine->peers[rank].polled)
+                engine->polled[engine->polled_count++] = rank;
+            engine->peers[rank].polled = true;
+        }
+}
+
+/* Each channel in turn, starting after the last that had something, so that none is starved. */
+static inline bool find_frame(struct keel_engine *engine, struct keel_input *input)
+{
+    if (KEEL_UNLIKELY(atomic_load_explicit(&engine->log.bell->calls, memory_order_relaxed) !=
+                      engine->calls_seen))
+        keel_engine_find_callers(engine);
+    int at = engine->next_polled;
+    for (int left = engine->polled_count; left > 0; left--) {
+        const int rank = engine->polled[at];
+        at = at + 1 == engine->polled_count ? 0 : at + 1;
+        if (keel_cursor_peek(&engine->peers[rank].in, &engine->log.shelf)) {
+            engine->next_polled = at;
+            *input = (struct keel_input){.kind = KEEL_INPUT_TAKE, .peer = rank};
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool find_room(struct keel_engine *engine, struct keel_input *input)
+{
+    KEEL_LIST_EACH(link, &engine->stalled) {
+        const struct keel_peer *peer = KEEL_CONTAINER_OF(link, struct keel_peer, stalled_link);
+        const int rank = (int)(peer - engine->peers);
+        if (keel_log_reserve(&engine->log, rank, keel_engine_next_frame_bytes(peer), KEEL_CHANNEL_UNIT)) {
+            *input = (struct keel_input){.kind = KEEL_INPUT_RESUME, .peer = rank};
+            return true;
+        }
+    }
+    return false;
+}
+
+static inline bool find_input(struct keel_engine *engine, struct keel_input *input)
+{
+    if (((!keel_list_empty(&engine->stalled) && find_room(engine, input)) || find_frame(engine, input)) &&
+        keel_journal_note(&engine->journal, *input))
+        return true;
+    if (KEEL_UNLIKELY(engine->log.out_of_memory))
+        KEEL_ENGINE_BREAK(engine, KEEL_ERR_NO_MEMORY, "the host has too little memory left for its log");
+    if (KEEL_UNLIKELY(engine->log.shelf.missing))
+        KEEL_ENGINE_BREAK(engine, KEEL_ERR_CORRUPT, "the job's shared memory has been overwritten");
+    return false;
+}
+
+bool keel_engine_progress(struct keel_engine *engine, bool waiting)
+{
+    struct keel_input input;
+    if (KEEL_UNLIKELY(engine->unsettled)) {
+        if (engine->failure.status)
+            return false;
+        if (!(engine->journal.replaying ? keel_engine_recall(engine, waiting, &input)
+                                        : find_input(engine, &input)))
+            return false;
+    } else if (!find_input(engine, &input)) {
+        return false;
+    }
+
+    if (KEEL_LIKELY(input.kind == KEEL_INPUT_TAKE)) {
+        struct keel_cursor *in = &engine->peers[input.peer].in;
+        keel_engine_take(engine, input.peer, in->at);
+        keel_cursor_skip(in, KEEL_CHANNEL_UNIT);
+    } else {
+        keel_engine_resume(engine, input.peer);
+    }
+    while (!keel_list_empty(&engine->finished)) {
+        struct keel_request *request = KEEL_CONTAINER_OF(engine->finished.next, struct keel_request, link);
+        keel_list_remove(&request->link);
+        request->done = true;
+        request->on_done(request);
+    }
+    return true;
+}

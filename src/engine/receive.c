@@ -1,0 +1,222 @@
+/* Taking frames, and posting the receives that they complete. */
+#include <stdlib.h>
+
+#include "engine/state.h"
+
+/* Short messages that arrive early reuse their memory, so that they cost no allocation. */
+enum { SPARE_PAYLOAD_BYTES = 256, MOST_SPARE_MESSAGES = 1024 };
+
+static size_t payload_bytes(enum keel_frame_kind kind, size_t message_bytes)
+{
+    return kind == KEEL_FRAME_OFFER ? 0 : message_bytes;
+}
+
+static struct keel_message *message_create(struct keel_engine *engine, size_t bytes)
+{
+    if (bytes > SPARE_PAYLOAD_BYTES || !engine->spare_message_count)
+        return malloc(sizeof(struct keel_message) + keel_max(bytes, SPARE_PAYLOAD_BYTES));
+    struct keel_link *link = engine->spare_messages.previous;
+    keel_list_remove(link);
+    engine->spare_message_count--;
+    return KEEL_CONTAINER_OF(link, struct keel_message, links);
+}
+
+static void message_destroy(struct keel_engine *engine, struct keel_message *message)
+{
+    struct keel_peer *peer = &engine->peers[message->peer];
+    if (peer->inflow_message == message)
+        peer->inflow_message = NULL;
+    if (payload_bytes(message->kind, message->bytes) > SPARE_PAYLOAD_BYTES ||
+        engine->spare_message_count == MOST_SPARE_MESSAGES) {
+        free(message);
+        return;
+    }
+    keel_list_append(&engine->spare_messages, &message->links[0]);
+    engine->spare_message_count++;
+}
+
+static inline void fill(struct keel_request *receive, const char *piece, size_t bytes)
+{
+    if (KEEL_LIKELY(receive->offset < receive->data.bytes))
+        keel_data_unpack(&receive->data, receive->offset, piece,
+                         keel_min(bytes, receive->data.bytes - receive->offset));
+    receive->offset += bytes;
+}
+
+/* Binds a receive to a message of which `arrived` bytes are at hand. Returns whether that completes it. */
+static inline bool accept(struct keel_engine *engine, struct keel_request *receive, int rank,
+                          enum keel_frame_kind kind, const struct keel_heading *heading, const char *payload,
+                          size_t arrived)
+{
+    receive->state = 0;
+    receive->envelope = heading->envelope;
+    receive->message_bytes = heading->bytes;
+    receive->peer = rank;
+    if (kind == KEEL_FRAME_SYNCHRONOUS || kind == KEEL_FRAME_OFFER)
+        keel_engine_notify(engine, rank, KEEL_FRAME_MATCHED, heading->ticket);
+    fill(receive, payload, arrived);
+    if (KEEL_LIKELY(arrived == heading->bytes))
+        return true;
+    if (kind == KEEL_FRAME_OFFER)
+        keel_list_append(&engine->peers[rank].accepted, &receive->link);
+    else
+        engine->peers[rank].inflow_receive = receive;
+    return false;
+}
+
+static void keep_message(struct keel_engine *engine, int rank, enum keel_frame_kind kind,
+                         const struct keel_heading *heading, const char *payload, size_t arrived)
+{
+    const size_t bytes = payload_bytes(kind, heading->bytes);
+    struct keel_message *message = message_create(engine, bytes);
+    if (!message) {
+        KEEL_ENGINE_BREAK(engine, KEEL_ERR_NO_MEMORY,
+                          "no memory for a message from rank %d that has no receive yet", rank);
+        return;
+    }
+    message->envelope = heading->envelope;
+    message->bytes = heading->bytes;
+    message->peer = rank;
+    message->kind = (uint8_t)kind;
+    message->ticket = heading->ticket;
+    message->arrived = arrived;
+    memcpy(message->payload, payload, arrived);
+    keel_match_add_message(&engine->matcher, message);
+    if (arrived < bytes)
+        engine->peers[rank].inflow_message = message;
+}
+
+static inline void take_heading(struct keel_engine *engine, int rank, enum keel_frame_kind kind,
+                                const struct keel_heading *heading, const char *payload, size_t arrived)
+{
+    struct keel_request *receive = keel_match_receive(&engine->matcher, heading->envelope);
+    if (!receive) {
+        keep_message(engine, rank, kind, heading, payload, arrived);
+        return;
+    }
+    keel_match_remove_receive(&engine->matcher, receive);
+    if (accept(engine, receive, rank, kind, heading, payload, arrived))
+        keel_engine_finish(engine, receive);
+}
+
+static void take_piece(struct keel_engine *engine, int rank, const char *piece, size_t bytes)
+{
+    struct keel_peer *peer = &engine->peers[rank];
+    if (!peer->inflow_left && !keel_list_empty(&peer->accepted)) {
+        peer->inflow_receive = KEEL_CONTAINER_OF(peer->accepted.next, struct keel_request, link);
+        peer->inflow_left = peer->inflow_receive->message_bytes;
+        keel_list_remove(peer->accepted.next);
+    }
+    if (bytes > peer->inflow_left) {
+        KEEL_ENGINE_BREAK(engine, KEEL_ERR_DIVERGED, "rank %d sent data that it has not been asked for",
+                          rank);
+        return;
+    }
+    if (peer->inflow_receive) {
+        fill(peer->inflow_receive, piece, bytes);
+    } else if (peer->inflow_message) {
+        memcpy(peer->inflow_message->payload + peer->inflow_message->arrived, piece, bytes);
+        peer->inflow_message->arrived += bytes;
+    }
+    peer->inflow_left -= bytes;
+    if (peer->inflow_left)
+        return;
+    if (peer->inflow_receive)
+        keel_engine_finish(engine, peer->inflow_receive);
+    peer->inflow_receive = NULL;
+    peer->inflow_message = NULL;
+}
+
+static void take_notice(struct keel_engine *engine, int rank, const struct keel_record *frame)
+{
+    uint64_t ticket;
+    memcpy(&ticket, frame->body, sizeof ticket);
+    if (frame->kind != KEEL_FRAME_CANCEL) {
+        keel_engine_take_answer(engine, rank, frame->kind, ticket);
+        return;
+    }
+    struct keel_message *message = keel_match_ticket(&engine->matcher, rank, ticket);
+    if (!message) /* it has been matched or claimed, so MATCHED is the answer */
+        return;
+    keel_match_remove_message(&engine->matcher, message);
+    message_destroy(engine, message);
+    keel_engine_notify(engine, rank, KEEL_FRAME_CANCELLED, ticket);
+}
+
+void keel_engine_take(struct keel_engine *engine, int rank, const struct keel_record *frame)
+{
+    struct keel_heading heading;
+    if (KEEL_LIKELY(frame->kind == KEEL_FRAME_WHOLE)) {
+        memcpy(&heading.envelope, frame->body, sizeof heading.envelope);
+        heading.bytes = frame->size - sizeof heading.envelope;
+        heading.ticket = 0;
+        take_heading(engine, rank, KEEL_FRAME_WHOLE, &heading, frame->body + sizeof heading.envelope,
+                     heading.bytes);
+    } else if (frame->kind == KEEL_FRAME_PIECE) {
+        take_piece(engine, rank, frame->body + KEEL_PIECE_LEAD_BYTES, frame->size - KEEL_PIECE_LEAD_BYTES);
+    } else if (frame->kind < KEEL_FRAME_PIECE) {
+        const size_t arrived = frame->size - sizeof heading;
+        memcpy(&heading, frame->body, sizeof heading);
+        engine->peers[rank].inflow_left = payload_bytes(frame->kind, heading.bytes) - arrived;
+        take_heading(engine, rank, frame->kind, &heading, frame->body + sizeof heading, arrived);
+    } else {
+        take_notice(engine, rank, frame);
+    }
+}
+
+static inline void start_receive(struct keel_request *request, const struct keel_data *data)
+{
+    request->done = request->cancelled = false;
+    request->data = *data;
+    request->offset = 0;
+}
+
+enum keel_post keel_engine_recv_claimed(struct keel_engine *engine, struct keel_request *request,
+                                        struct keel_message *message, const struct keel_data *data)
+{
+    const struct keel_heading heading = {
+        .envelope = message->envelope, .bytes = message->bytes, .ticket = message->ticket};
+    start_receive(request, data);
+    request->done =
+        accept(engine, request, message->peer, message->kind, &heading, message->payload, message->arrived);
+    message_destroy(engine, message);
+    return request->done ? KEEL_POST_DONE : KEEL_POST_STARTED;
+}
+
+enum keel_post keel_engine_recv(struct keel_engine *engine, struct keel_request *request,
+                                struct keel_envelope pattern, const struct keel_data *data)
+{
+    struct keel_message *message = keel_match_message(&engine->matcher, pattern);
+    if (message) {
+        keel_engine_claim(engine, message);
+        return keel_engine_recv_claimed(engine, request, message, data);
+    }
+    start_receive(request, data);
+    request->envelope = pattern;
+    request->state = KEEL_REQUEST_POSTED;
+    keel_match_add_receive(&engine->matcher, request);
+    return KEEL_POST_STARTED;
+}
+
+struct keel_message *keel_engine_probe(struct keel_engine *engine, struct keel_envelope pattern)
+{
+    return keel_match_message(&engine->matcher, pattern);
+}
+
+void keel_engine_claim(struct keel_engine *engine, struct keel_message *message)
+{
+    keel_match_remove_message(&engine->matcher, message);
+}
+
+enum keel_post keel_engine_cancel(struct keel_engine *engine, struct keel_request *request)
+{
+    if (request->state & KEEL_REQUEST_SENDS)
+        return keel_engine_cancel_send(engine, request);
+    if (request->state != KEEL_REQUEST_POSTED)
+        return KEEL_POST_STARTED;
+    keel_match_remove_receive(&engine->matcher, request);
+    request->state = 0;
+    request->message_bytes = 0;
+    request->done = request->cancelled = true;
+    return KEEL_POST_DONE;
+}

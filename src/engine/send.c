@@ -1,0 +1,270 @@
+/* Turning sends into frames, and the answers that complete them. */
+#include <stdlib.h>
+
+#include "engine/state.h"
+
+struct notice {
+    struct keel_link link;
+    enum keel_frame_kind kind;
+    uint64_t ticket;
+};
+
+/* Every attempt to write a frame comes through these two. NULL means no room. */
+static inline struct keel_record *open_frame(struct keel_engine *engine, int rank, size_t body_bytes)
+{
+    keel_engine_tick(engine);
+    if (KEEL_UNLIKELY(engine->journal.replaying))
+        return keel_engine_repeat_open(engine, rank);
+    return keel_log_reserve(&engine->log, rank, body_bytes, KEEL_CHANNEL_UNIT);
+}
+
+static inline void close_frame(struct keel_engine *engine, int rank, size_t body_bytes,
+                               enum keel_frame_kind kind)
+{
+    if (KEEL_UNLIKELY(engine->journal.replaying)) {
+        keel_engine_repeat_close(engine, rank, body_bytes, kind);
+        return;
+    }
+    keel_log_commit(&engine->log, rank, body_bytes, KEEL_CHANNEL_UNIT, (uint16_t)kind,
+                    (uint32_t)engine->journal.tick);
+    keel_journal_count_record(&engine->journal);
+    keel_arena_ring(engine->log.shelf.arena, engine->peers[rank].bell);
+}
+
+/* The receiver polls the frame's first line, and takes it away after every store that comes alone. So
+ * that line is written last, all at once. */
+static inline bool write_whole(struct keel_engine *engine, int rank, struct keel_envelope envelope,
+                               const struct keel_data *data)
+{
+    enum { IN_FIRST_LINE = KEEL_LINE_BYTES - sizeof(struct keel_record) - sizeof envelope };
+    const size_t bytes = data->bytes;
+    struct keel_record *frame = open_frame(engine, rank, sizeof envelope + bytes);
+    if (KEEL_UNLIKELY(!frame))
+        return false;
+    char *payload = frame->body + sizeof envelope;
+    if (bytes > IN_FIRST_LINE && !data->layout) {
+        memcpy(payload + IN_FIRST_LINE, (const char *)data->base + IN_FIRST_LINE, bytes - IN_FIRST_LINE);
+        memcpy(payload, data->base, IN_FIRST_LINE);
+    } else {
+        keel_data_pack(data, 0, payload, bytes);
+    }
+    memcpy(frame->body, &envelope, sizeof envelope);
+    close_frame(engine, rank, sizeof envelope + bytes, KEEL_FRAME_WHOLE);
+    return true;
+}
+
+static size_t piece_bytes(const struct keel_request *send)
+{
+    return send->next_frame == KEEL_FRAME_OFFER ? 0
+                                                : keel_min(send->data.bytes - send->offset, KEEL_PIECE_BYTES);
+}
+
+static bool write_piece(struct keel_engine *engine, struct keel_request *send)
+{
+    const size_t bytes = piece_bytes(send);
+    struct keel_record *frame = open_frame(engine, send->peer, KEEL_PIECE_LEAD_BYTES + bytes);
+    if (!frame)
+        return false;
+    struct keel_heading lead = {0};
+    if (send->next_frame != KEEL_FRAME_PIECE)
+        lead = (struct keel_heading){
+            .envelope = send->envelope, .bytes = send->data.bytes, .ticket = send->ticket};
+    keel_data_pack(&send->data, send->offset, frame->body + sizeof lead, bytes);
+    memcpy(frame->body, &lead, sizeof lead);
+    close_frame(engine, send->peer, sizeof lead + bytes, send->next_frame);
+    send->offset += bytes;
+    return true;
+}
+
+/* Writes all that the send can write before an answer. False if it ran out of room. */
+static bool write_send(struct keel_engine *engine, struct keel_request *send)
+{
+    if (send->next_frame == KEEL_FRAME_WHOLE)
+        return write_whole(engine, send->peer, send->envelope, &send->data);
+    const size_t end = send->next_frame == KEEL_FRAME_OFFER ? 0 : send->data.bytes;
+    do {
+        if (!write_piece(engine, send))
+            return false;
+        send->next_frame = KEEL_FRAME_PIECE;
+    } while (send->offset < end);
+    return true;
+}
+
+static bool write_notice(struct keel_engine *engine, int rank, enum keel_frame_kind kind, uint64_t ticket)
+{
+    struct keel_record *frame = open_frame(engine, rank, sizeof ticket);
+    if (!frame)
+        return false;
+    memcpy(frame->body, &ticket, sizeof ticket);
+    close_frame(engine, rank, sizeof ticket, kind);
+    return true;
+}
+
+static void stall(struct keel_engine *engine, struct keel_peer *peer)
+{
+    if (!peer->stalled)
+        keel_list_append(&engine->stalled, &peer->stalled_link);
+    peer->stalled = true;
+}
+
+static void write_or_queue(struct keel_engine *engine, struct keel_request *send)
+{
+    struct keel_peer *peer = &engine->peers[send->peer];
+    if (!peer->stalled && write_send(engine, send))
+        return;
+    send->state |= KEEL_REQUEST_QUEUED;
+    keel_list_append(&peer->sends, &send->link);
+    stall(engine, peer);
+}
+
+void keel_engine_notify(struct keel_engine *engine, int rank, enum keel_frame_kind kind, uint64_t ticket)
+{
+    struct keel_peer *peer = &engine->peers[rank];
+    if (!peer->stalled && write_notice(engine, rank, kind, ticket))
+        return;
+    struct notice *notice = malloc(sizeof *notice);
+    if (!notice) {
+        KEEL_ENGINE_BREAK(engine, KEEL_ERR_NO_MEMORY, "no memory to answer rank %d", rank);
+        return;
+    }
+    *notice = (struct notice){.kind = kind, .ticket = ticket};
+    keel_list_append(&peer->notices, &notice->link);
+    stall(engine, peer);
+}
+
+void keel_engine_drop_notices(struct keel_peer *peer)
+{
+    KEEL_LIST_EACH(link, &peer->notices)
+        free(KEEL_CONTAINER_OF(link, struct notice, link));
+}
+
+size_t keel_engine_next_frame_bytes(const struct keel_peer *peer)
+{
+    if (!keel_list_empty(&peer->notices) || keel_list_empty(&peer->sends))
+        return sizeof(uint64_t);
+    const struct keel_request *send = KEEL_CONTAINER_OF(peer->sends.next, struct keel_request, link);
+    return send->next_frame == KEEL_FRAME_WHOLE ? sizeof send->envelope + send->data.bytes
+                                                : KEEL_PIECE_LEAD_BYTES + piece_bytes(send);
+}
+
+void keel_engine_resume(struct keel_engine *engine, int rank)
+{
+    struct keel_peer *peer = &engine->peers[rank];
+    KEEL_LIST_EACH(link, &peer->notices) {
+        struct notice *notice = KEEL_CONTAINER_OF(link, struct notice, link);
+        if (!write_notice(engine, rank, notice->kind, notice->ticket))
+            return;
+        keel_list_remove(link);
+        free(notice);
+    }
+    KEEL_LIST_EACH(link, &peer->sends) {
+        struct keel_request *send = KEEL_CONTAINER_OF(link, struct keel_request, link);
+        if (!write_send(engine, send))
+            return;
+        keel_list_remove(link);
+        send->state &= ~KEEL_REQUEST_QUEUED;
+        if (send->state == KEEL_REQUEST_SENDS)
+            keel_engine_finish(engine, send);
+    }
+    keel_list_remove(&peer->stalled_link);
+    peer->stalled = false;
+}
+
+/* Tickets count from 1. */
+static bool issue_ticket(struct keel_tickets *tickets, struct keel_request *send)
+{
+    if (!tickets->free) {
+        const uint32_t count = tickets->count ? 2 * tickets->count : 16;
+        struct keel_ticket *slots = count ? realloc(tickets->slots, count * sizeof *slots) : NULL;
+        if (!slots)
+            return false;
+        for (uint32_t i = tickets->count; i < count; i++)
+            slots[i] = (struct keel_ticket){.next_free = i + 1 < count ? i + 2 : 0};
+        *tickets = (struct keel_tickets){.slots = slots, .count = count, .free = tickets->count + 1};
+    }
+    struct keel_ticket *slot = &tickets->slots[tickets->free - 1];
+    send->ticket = tickets->free;
+    send->state |= KEEL_REQUEST_UNANSWERED;
+    tickets->free = slot->next_free;
+    slot->send = send;
+    return true;
+}
+
+static void return_ticket(struct keel_tickets *tickets, struct keel_request *send)
+{
+    tickets->slots[send->ticket - 1] = (struct keel_ticket){.next_free = tickets->free};
+    tickets->free = (uint32_t)send->ticket;
+    send->state &= ~(KEEL_REQUEST_UNANSWERED | KEEL_REQUEST_CANCELLING);
+}
+
+bool keel_engine_send_now(struct keel_engine *engine, int peer, struct keel_envelope envelope,
+                          const struct keel_data *data)
+{
+    return data->bytes <= KEEL_PIECE_BYTES && !engine->peers[peer].stalled &&
+           write_whole(engine, peer, envelope, data);
+}
+
+static enum keel_frame_kind first_frame(size_t bytes, enum keel_send_mode mode)
+{
+    if (bytes > KEEL_EAGER_BYTES)
+        return KEEL_FRAME_OFFER;
+    if (mode == KEEL_SEND_SYNCHRONOUS)
+        return KEEL_FRAME_SYNCHRONOUS;
+    return bytes > KEEL_PIECE_BYTES ? KEEL_FRAME_EAGER : KEEL_FRAME_WHOLE;
+}
+
+enum keel_post keel_engine_send(struct keel_engine *engine, struct keel_request *request, int peer,
+                                struct keel_envelope envelope, const struct keel_data *data,
+                                enum keel_send_mode mode)
+{
+    const enum keel_frame_kind kind = first_frame(data->bytes, mode);
+    *request = (struct keel_request){.on_done = request->on_done,
+                                     .envelope = envelope,
+                                     .message_bytes = data->bytes,
+                                     .data = *data,
+                                     .peer = peer,
+                                     .state = KEEL_REQUEST_SENDS,
+                                     .next_frame = (uint8_t)kind};
+    if ((kind == KEEL_FRAME_OFFER || kind == KEEL_FRAME_SYNCHRONOUS) &&
+        !issue_ticket(&engine->tickets, request)) {
+        KEEL_ENGINE_BREAK(engine, KEEL_ERR_NO_MEMORY, "no memory for another pending send");
+        return KEEL_POST_STARTED;
+    }
+    write_or_queue(engine, request);
+    request->done = request->state == KEEL_REQUEST_SENDS;
+    return request->done ? KEEL_POST_DONE : KEEL_POST_STARTED;
+}
+
+void keel_engine_take_answer(struct keel_engine *engine, int rank, enum keel_frame_kind kind, uint64_t ticket)
+{
+    struct keel_request *send =
+        ticket - 1 < engine->tickets.count ? engine->tickets.slots[ticket - 1].send : NULL;
+    if (!send || send->peer != rank) {
+        /* Only a replay that has taken another turn gets an answer to what it has not asked. */
+        KEEL_ENGINE_BREAK(engine, KEEL_ERR_DIVERGED, "rank %d answered a message that it has not been sent",
+                          rank);
+        return;
+    }
+    return_ticket(&engine->tickets, send);
+    send->cancelled = kind == KEEL_FRAME_CANCELLED;
+    if (!send->cancelled && send->data.bytes > KEEL_EAGER_BYTES)
+        write_or_queue(engine, send);
+    if (send->state == KEEL_REQUEST_SENDS)
+        keel_engine_finish(engine, send);
+}
+
+enum keel_post keel_engine_cancel_send(struct keel_engine *engine, struct keel_request *send)
+{
+    if (send->state & KEEL_REQUEST_QUEUED && send->next_frame != KEEL_FRAME_PIECE) { /* nobody has seen it */
+        keel_list_remove(&send->link);
+        if (send->state & KEEL_REQUEST_UNANSWERED)
+            return_ticket(&engine->tickets, send);
+        send->done = send->cancelled = true;
+        return KEEL_POST_DONE;
+    }
+    if (send->state & KEEL_REQUEST_UNANSWERED && !(send->state & KEEL_REQUEST_CANCELLING)) {
+        send->state |= KEEL_REQUEST_CANCELLING;
+        keel_engine_notify(engine, send->peer, KEEL_FRAME_CANCEL, send->ticket);
+    }
+    return KEEL_POST_STARTED;
+}

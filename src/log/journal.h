@@ -1,0 +1,93 @@
+/* The journal: what a rank learnt from outside, in order, and the clock that places it.
+ *
+ * The clock ticks at each point where the outside can make a difference: the start of a test or a wait, and
+ * each attempt to write a frame. Given the same inputs, a program ticks the same way. An input carries the
+ * tick at which it was applied, and a frame the tick at which it was written, so what did not happen (an
+ * empty poll, a stalled send) needs no entry.
+ *
+ * A restored rank replays until its clock passes the last tick that its predecessors published. */
+#ifndef KEEL_LOG_JOURNAL_H
+#define KEEL_LOG_JOURNAL_H
+
+#include <string.h>
+
+#include "log/log.h"
+
+enum keel_input_kind {
+    KEEL_INPUT_TAKE = 1, /* the next frame from the peer was taken */
+    KEEL_INPUT_RESUME,   /* stalled sends to the peer went on */
+};
+
+struct keel_input {
+    enum keel_input_kind kind;
+    int peer;
+};
+
+struct keel_journal {
+    struct keel_log *log;
+    uint64_t tick;
+    bool replaying;
+    uint64_t last_tick;   /* of the replay */
+    int inputs, readings; /* stream numbers */
+};
+
+enum keel_recall {
+    KEEL_RECALL_FOUND,
+    KEEL_RECALL_NONE,   /* not at this tick */
+    KEEL_RECALL_MISSED, /* there is one from an earlier tick, which the replay has not come by */
+};
+
+void keel_journal_init(struct keel_journal *journal, struct keel_log *log);
+
+/* Starts a replay, which may turn out empty. The log has been rewound. */
+void keel_journal_rewind(struct keel_journal *journal);
+
+/* Whether the replay has come to its last tick and used every entry. */
+bool keel_journal_exhausted(struct keel_journal *journal);
+
+/* Ends the replay and reopens the log. Fails if an input or a frame has not been repeated. */
+enum keel_status keel_journal_go_live(struct keel_journal *journal, struct keel_error *why);
+
+/* In a replay: the input of this tick, if one is left. It stays the next one until it is dropped. */
+enum keel_recall keel_journal_recall(struct keel_journal *journal, struct keel_input *input);
+void keel_journal_drop(struct keel_journal *journal);
+
+/* Readings are what the program got from clocks and other sources outside Keel. `source` is not 0. They
+ * are advice: one that a replay does not ask for, or asks for in vain, is no fault. */
+enum { KEEL_READING_MAX_BYTES = 512 };
+bool keel_journal_note_reading(struct keel_journal *journal, uint16_t source, const void *value,
+                               size_t bytes);
+bool keel_journal_recall_reading(struct keel_journal *journal, uint16_t source, void *value, size_t bytes);
+
+/* Only while live. Published before anything that happens at the new tick. */
+static inline void keel_journal_tick(struct keel_journal *journal)
+{
+    atomic_store_explicit(&journal->log->ledger->tick, ++journal->tick, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+static inline void keel_journal_count_record(struct keel_journal *journal)
+{
+    _Atomic uint64_t *records = &journal->log->ledger->records;
+    atomic_store_explicit(records, atomic_load_explicit(records, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
+}
+
+/* Only while live, and before the input has any effect. False means no room: do not apply it yet. */
+static inline bool keel_journal_note(struct keel_journal *journal, struct keel_input input)
+{
+    struct keel_log *log = journal->log;
+    if (keel_log_logging(log)) {
+        struct keel_record *entry =
+            keel_log_reserve(log, journal->inputs, sizeof journal->tick, KEEL_JOURNAL_UNIT);
+        if (KEEL_UNLIKELY(!entry))
+            return false;
+        memcpy(entry->body, &journal->tick, sizeof journal->tick);
+        keel_log_commit(log, journal->inputs, sizeof journal->tick, KEEL_JOURNAL_UNIT, (uint16_t)input.kind,
+                        (uint32_t)input.peer);
+    }
+    keel_journal_count_record(journal);
+    return true;
+}
+
+#endif
