@@ -11,7 +11,9 @@
 #include "base/error.h"
 
 /* Takes signal 33, which stops threads. When that signal comes from another process by sigqueue,
- * `on_request` runs in the handler, with all signals blocked, and may freeze and save. */
+ * `on_request` runs in the handler, with all signals blocked and on a stack of 256 KiB, and may freeze
+ * and save. A request is dropped while another is served, and for a while if it finds the thread inside the
+ * dynamic loader: the sender repeats it. */
 void keel_image_listen(void (*on_request)(void));
 
 /* How often that signal has interrupted the calling thread. A sleep that ends with EINTR while this
@@ -51,14 +53,27 @@ struct keel_image_save {
  * threads are still frozen in both cases. */
 enum keel_status keel_image_save(struct keel_image_save *save, struct keel_error *why);
 
-/* Turns this process, which must have one thread, into the image. Returns only if it refuses, having
- * changed nothing. Standard streams that were not regular files are inherited from this process. */
-enum keel_status keel_image_restore(const char *path, const char note[KEEL_IMAGE_NOTE_BYTES],
-                                    struct keel_error *why);
+/* Turns this process into the image, ending any other threads that it has. Returns only if it refuses,
+ * having changed nothing. Standard streams that were not regular files are inherited from this process.
+ *
+ * `stand_ins` is NULL or a folder. If the program or a library is gone or changed, a file there with the
+ * same last name and the same contents is mapped in its place. */
+enum keel_status keel_image_restore(const char *path, const char *stand_ins,
+                                    const char note[KEEL_IMAGE_NOTE_BYTES], struct keel_error *why);
 
-/* For tools: makes every check that keel_image_restore would (length, checksums, that the program and its
- * libraries are unchanged), and gives the executable to start for a restore. */
-enum keel_status keel_image_check(const char *path, char *executable, size_t executable_bytes,
-                                  struct keel_error *why);
+/* For tools: makes the checks of keel_image_restore (format, length, checksums, kernel, that the program and
+ * its libraries are unchanged), and gives the executable to start for a restore. It does not look at data
+ * files, which may not have been put back yet. */
+enum keel_status keel_image_check(const char *path, const char *stand_ins, char *executable,
+                                  size_t executable_bytes, struct keel_error *why);
+
+/* For launchers: call between fork and exec of a process that will restore. The memory that it maps after
+ * the restore then gets the same addresses as it did in the saved process. Without this it may not. */
+void keel_image_prepare_exec(void);
+
+/* Some locks record their owner's thread id, which a restore changes. Between these calls, which nest, the
+ * C library keeps the calling thread's old id instead. */
+void keel_image_pin_tid(void);
+void keel_image_unpin_tid(void);
 
 #endif
