@@ -18,7 +18,8 @@ extern struct keel_place keel_self;
 
 /* Bracket every call of the program that uses the engine or changes a binding's state. They nest.
  * In between, no other thread is inside, no checkpoint is taken except in a wait or a test, and the
- * interposed functions (clocks, files) act as the C library's own. */
+ * interposed functions (clocks, files) act as the C library's own. Any thread may call. It costs the cover
+ * only if one comes while another waits. */
 void keel_rank_enter(void);
 void keel_rank_leave(void);
 
@@ -27,9 +28,6 @@ void keel_rank_leave(void);
 /* Joins the job, or makes a job of one rank if no launcher started this process, and takes the first
  * checkpoint. Later calls do nothing. The rank stays in the job until the process exits. */
 enum keel_status keel_rank_join(struct keel_error *why);
-
-/* From now on several threads may call at once. Calls that do overlap cost the cover. */
-void keel_rank_allow_threads(void);
 
 /* Says whether the program may exit now: true after its last finalisation, false again if it
  * initialises anew. An exit at any other time ends the job with an error. */

@@ -18,6 +18,8 @@ static inline void *keel_next(void *_Atomic *found, const char *name)
     void *function = atomic_load_explicit(found, memory_order_relaxed);
     if (__builtin_expect(!function, 0)) {
         function = dlsym(RTLD_NEXT, name);
+        if (!function) /* loaded after the C library, so only Keel's own calls come here */
+            function = dlsym(RTLD_DEFAULT, name);
         atomic_store_explicit(found, function, memory_order_relaxed);
     }
     return function;

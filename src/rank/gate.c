@@ -1,0 +1,231 @@
+/* The way in and out of Keel: one thread at a time in a call, and no checkpoint in the middle of one.
+ *
+ * Most programs call from one thread only, and an atomic instruction would stall it until its last frame
+ * had left the core. So the first thread to call owns the gate and passes with plain stores. When a second
+ * one comes it takes that privilege away, at the price of a barrier on all cores, and from then on every
+ * thread queues. */
+#include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <linux/membarrier.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "rank/hold.h"
+#include "rank/process.h"
+
+static KEEL_THREAD_LOCAL struct thread {
+    unsigned calls, holds; /* depths */
+    bool owns;             /* it has the privilege */
+    bool queued;           /* it came in by the queue */
+} me;
+
+static struct {
+    atomic_bool owner_inside; /* pairs with `shared` across the barrier in take_privilege_away */
+    atomic_bool shared;
+    atomic_bool queued_inside;
+    bool owned; /* guarded by the queue */
+    _Atomic uint32_t next_ticket, serving;
+    _Atomic unsigned holders;
+    const struct thread *_Atomic last_caller;
+} gate;
+
+bool keel_inside(void)
+{
+    return me.calls || me.holds;
+}
+
+static inline bool enter_as_owner(void)
+{
+    atomic_store_explicit(&gate.owner_inside, true, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    if (KEEL_LIKELY(!atomic_load_explicit(&gate.shared, memory_order_relaxed)))
+        return true;
+    atomic_store_explicit(&gate.owner_inside, false, memory_order_release);
+    me.owns = false;
+    return false;
+}
+
+static void wake_waiting_thread(void)
+{
+    if (keel_process.joined)
+        keel_arena_ring(&keel_process.shm.arena, keel_process.engine.log.bell);
+}
+
+static void take_privilege_away(void)
+{
+    atomic_store(&gate.shared, true);
+    if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0) ||
+        syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0)) {
+        /* Without that call, wait far longer than any store stays in a core. */
+        const uint64_t end_ns = keel_now_ns() + 10 * KEEL_MS;
+        while (keel_now_ns() < end_ns)
+            sched_yield();
+    }
+    while (atomic_load_explicit(&gate.owner_inside, memory_order_acquire)) {
+        wake_waiting_thread();
+        sched_yield();
+    }
+}
+
+static void leave_queue(void)
+{
+    const uint32_t serving = atomic_fetch_add(&gate.serving, 1) + 1;
+    if (atomic_load(&gate.next_ticket) != serving)
+        syscall(SYS_futex, &gate.serving, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+static void wait_in_queue(bool urgent)
+{
+    const uint32_t ticket = atomic_fetch_add(&gate.next_ticket, 1);
+    for (uint32_t serving; (serving = atomic_load(&gate.serving)) != ticket;) {
+        if (urgent)
+            wake_waiting_thread();
+        syscall(SYS_futex, &gate.serving, FUTEX_WAIT_PRIVATE, serving, NULL);
+    }
+}
+
+static void come_in_from_queue(void)
+{
+    me.queued = true;
+    atomic_store(&gate.queued_inside, true);
+    atomic_store_explicit(&gate.last_caller, &me, memory_order_relaxed);
+}
+
+static __attribute__((noinline)) void enter_slowly(bool urgent)
+{
+    if (keel_process.forked) {
+        me.calls = 0;
+        fputs("keel: a forked child of a rank cannot call MPI\n", stderr);
+        _exit(EXIT_FAILURE);
+    }
+    const int kept_errno = errno;
+    wait_in_queue(urgent);
+    if (!gate.owned) {
+        gate.owned = me.owns = true;
+        atomic_store(&gate.last_caller, &me);
+        atomic_store(&gate.owner_inside, true);
+        leave_queue();
+    } else {
+        if (!atomic_load(&gate.shared))
+            take_privilege_away();
+        come_in_from_queue();
+    }
+    errno = kept_errno;
+}
+
+static inline void go_out(void)
+{
+    if (KEEL_LIKELY(!me.queued)) {
+        atomic_store_explicit(&gate.owner_inside, false, memory_order_release);
+        return;
+    }
+    me.queued = false;
+    atomic_store(&gate.queued_inside, false);
+    leave_queue();
+}
+
+void keel_rank_enter(void)
+{
+    if (me.calls++)
+        return;
+    atomic_signal_fence(memory_order_seq_cst); /* the stop signal's handler looks at `calls` */
+    if (KEEL_UNLIKELY(!me.owns || !enter_as_owner()))
+        enter_slowly(true);
+}
+
+void keel_rank_leave(void)
+{
+    if (me.calls == 1) {
+        keel_process_attend();
+        go_out();
+        atomic_signal_fence(memory_order_seq_cst);
+    }
+    me.calls--;
+}
+
+bool keel_gate_enter_as_caller(void)
+{
+    if (keel_inside() || atomic_load_explicit(&gate.last_caller, memory_order_relaxed) != &me)
+        return false;
+    me.calls++;
+    atomic_signal_fence(memory_order_seq_cst);
+    if (me.owns && enter_as_owner())
+        return true;
+    uint32_t ticket = atomic_load(&gate.serving);
+    if (atomic_compare_exchange_strong(&gate.next_ticket, &ticket, ticket + 1)) {
+        come_in_from_queue();
+        return true;
+    }
+    me.calls--;
+    return false;
+}
+
+bool keel_gate_contended(void)
+{
+    return atomic_load_explicit(&gate.shared, memory_order_relaxed) &&
+           atomic_load(&gate.next_ticket) - atomic_load(&gate.serving) > (me.queued ? 1U : 0U);
+}
+
+void keel_gate_let_others_in(void)
+{
+    static const char reason[] = "several of its threads call MPI at once";
+    keel_lose_cover(reason);
+    go_out();
+    me.owns = false;
+    enter_slowly(false);
+    keel_lose_cover(reason); /* another thread may have taken a checkpoint meanwhile */
+}
+
+bool keel_gate_still(void)
+{
+    const bool other_calls =
+        !me.calls && (atomic_load(&gate.owner_inside) || atomic_load(&gate.queued_inside));
+    return !other_calls && atomic_load(&gate.holders) == (me.holds ? 1U : 0U);
+}
+
+void keel_gate_after_fork(void)
+{
+    me.owns = false;
+    atomic_store(&gate.last_caller, NULL);
+    atomic_store(&gate.holders, me.holds ? 1U : 0U);
+}
+
+static void begin_hold(void)
+{
+    if (!me.holds++)
+        atomic_fetch_add(&gate.holders, 1);
+}
+
+static void end_hold(void)
+{
+    if (me.holds == 1)
+        atomic_fetch_sub(&gate.holders, 1);
+    me.holds--;
+}
+
+void keel_gate_stop_if_asked(void)
+{
+    if (KEEL_LIKELY(!keel_attention_is(KEEL_ATTENTION_STOP)) || keel_inside() ||
+        atomic_load(&gate.owner_inside) || atomic_load(&gate.queued_inside))
+        return;
+    begin_hold();
+    keel_checkpoint_stop();
+    end_hold();
+}
+
+void keel_hold(void)
+{
+    keel_gate_stop_if_asked();
+    begin_hold();
+}
+
+void keel_unhold(void)
+{
+    end_hold();
+    keel_gate_stop_if_asked();
+}

@@ -1,0 +1,206 @@
+/* A rank's life in the job: joining it, catching up, parking at the end, and ending it early. */
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "rank/hold.h"
+#include "rank/process.h"
+
+#define LONE_LOG_BYTES (16 * KEEL_MIB)
+
+static const _Atomic uint32_t no_attention;
+
+struct keel_place keel_self;
+struct keel_process keel_process = {
+    .attention = &no_attention, .link_fd = -1, .commons_fd = -1, .shm.fd = -1};
+
+static void sound_alarm(void *context)
+{
+    (void)context;
+    keel_agent_send((struct keel_link_message){.kind = KEEL_LINK_LOG_ALARM}, NULL);
+}
+
+/* If this fails, the frames in it count as missing. */
+static void map_spill(int fd)
+{
+    const long bytes = syscall(SYS_lseek, fd, 0, SEEK_END);
+    void *spill = bytes > 0 ? mmap(NULL, (size_t)bytes, PROT_READ, MAP_SHARED, fd, 0) : MAP_FAILED;
+    if (spill != MAP_FAILED) {
+        keel_process.spill = spill;
+        keel_process.spill_bytes = (size_t)bytes;
+    }
+    syscall(SYS_close, fd);
+}
+
+enum keel_status keel_process_greet(const struct keel_papers *papers, bool *stop_now, struct keel_error *why)
+{
+    const enum keel_status status = keel_agent_connect(papers, why);
+    if (status)
+        return status;
+    struct keel_link_message message = {
+        .kind = KEEL_LINK_HELLO, .rank = papers->rank, .incarnation = papers->incarnation};
+    int fds[KEEL_LINK_MAX_FDS];
+    keel_agent_send(message, KEEL_VERSION);
+    keel_agent_receive(&message, fds);
+    if (message.kind != KEEL_LINK_WELCOME) {
+        syscall(SYS_close, keel_process.link_fd);
+        keel_process.link_fd = -1;
+        return keel_fail(why, KEEL_ERR_BUSY, "%s", message.text);
+    }
+    if (fds[KEEL_FD_COMMONS] < 0)
+        return keel_fail(why, KEEL_ERR_SYSTEM, "too many open files to join the job; raise ulimit -n");
+
+    *stop_now = message.stop_now;
+    keel_process.protect = message.protect;
+    keel_process.crowded = message.crowded;
+    keel_process.caught_up = false;
+    keel_process.commons_fd = fds[KEEL_FD_COMMONS];
+    if (fds[KEEL_FD_SPILL] >= 0)
+        map_spill(fds[KEEL_FD_SPILL]);
+    return keel_shm_attach(&keel_process.shm, fds[KEEL_FD_ARENA], papers->rank, why);
+}
+
+void keel_process_settle(void)
+{
+    const struct keel_error *failure = &keel_process.engine.failure;
+    const enum keel_engine_state state = keel_engine_settle(&keel_process.engine);
+    if (state == KEEL_ENGINE_BROKEN && failure->status == KEEL_ERR_DIVERGED && !keel_process.caught_up)
+        keel_agent_last_words((struct keel_link_message){.kind = KEEL_LINK_DIVERGED}, failure->text);
+    if (state == KEEL_ENGINE_BROKEN)
+        keel_rank_abort(EXIT_FAILURE, failure->text);
+    if (state != KEEL_ENGINE_LIVE || keel_process.caught_up)
+        return;
+    if (keel_process.spill)
+        syscall(SYS_munmap, keel_process.spill, keel_process.spill_bytes);
+    keel_process.spill = NULL;
+    keel_process.spill_bytes = 0;
+    keel_process.caught_up = true;
+    keel_agent_send((struct keel_link_message){.kind = KEEL_LINK_CAUGHT_UP}, NULL);
+}
+
+/* Only the calling thread lives on in a child, and the logs do not. */
+static void become_child(void)
+{
+    const int fds[] = {keel_process.link_fd, keel_process.commons_fd, keel_process.shm.fd};
+    for (size_t i = 0; i < KEEL_COUNT_OF(fds); i++)
+        if (fds[i] >= 0)
+            syscall(SYS_close, fds[i]);
+    keel_process.link_fd = keel_process.commons_fd = keel_process.shm.fd = -1;
+    keel_process.attention = &no_attention;
+    keel_process.engine.unsettled = keel_process.joined = keel_process.protect = false;
+    keel_process.forked = true;
+    keel_gate_after_fork();
+}
+
+/* Output that goes to the agent should show as it would on a terminal. */
+static void show_lines_at_once(void)
+{
+    struct stat out;
+    if (!fstat(STDOUT_FILENO, &out) && S_ISFIFO(out.st_mode) && !(stdout->_flags & 2 /* unbuffered */)) {
+        fflush(stdout);
+        setvbuf(stdout, NULL, _IOLBF, 0);
+    }
+}
+
+enum keel_status keel_rank_join(struct keel_error *why)
+{
+    if (keel_process.joined)
+        return KEEL_OK;
+    struct keel_papers papers;
+    bool stop_now = false;
+    const bool launched = keel_papers_read(&papers);
+    const int rank = launched ? papers.rank : 0;
+    enum keel_status status = launched ? keel_process_greet(&papers, &stop_now, why)
+                                       : keel_shm_create(&keel_process.shm, 1, LONE_LOG_BYTES, why);
+    if (!status)
+        status =
+            keel_engine_init(&keel_process.engine, &keel_process.shm.arena, rank, sound_alarm, NULL, why);
+    if (status)
+        return status;
+
+    keel_engine_rewind(&keel_process.engine, keel_process.spill, keel_process.spill_bytes);
+    keel_self = (struct keel_place){
+        .rank = rank, .ranks = keel_process.shm.arena.ranks, .engine = &keel_process.engine};
+    keel_process.attention = &keel_process.engine.log.bell->attention;
+    keel_process.joined = true;
+    pthread_atfork(NULL, NULL, become_child);
+    if (launched) {
+        unsetenv(KEEL_ENV_AGENT); /* an MPI program that this one starts is a job of its own */
+        show_lines_at_once();
+    }
+    if (keel_process.protect)
+        keel_image_listen(keel_gate_stop_if_asked);
+    keel_process_settle();
+    if (stop_now)
+        keel_checkpoint_first();
+    return KEEL_OK;
+}
+
+void keel_rank_may_exit(bool may)
+{
+    keel_process.may_exit = may;
+    keel_agent_send((struct keel_link_message){.kind = KEEL_LINK_MAY_EXIT, .status = may}, NULL);
+}
+
+void keel_rank_abort(int status, const char *reason)
+{
+    struct keel_papers papers;
+    struct keel_link_message message = {.kind = KEEL_LINK_ABORT, .status = status, .rank = keel_self.rank};
+    fflush(stdout);
+    fflush(stderr);
+    keel_process.attention = &no_attention;
+    if (keel_process.link_fd < 0 && !keel_process.forked && keel_papers_read(&papers) &&
+        !keel_agent_connect(&papers, NULL)) {
+        message.rank = papers.rank;
+        message.incarnation = papers.incarnation;
+    }
+    if (keel_process.link_fd >= 0)
+        keel_agent_last_words(message, reason);
+    fprintf(stderr, "keel: rank %d: %s\n", keel_self.rank, reason);
+    _exit(status && !(status & 0xff) ? EXIT_FAILURE : status);
+}
+
+struct parking {
+    int status;
+    bool told;
+    unsigned told_in_restore;
+};
+
+/* Unlike other conditions this one looks outside the engine, which is safe because nothing follows it. */
+static bool released(void *argument)
+{
+    struct parking *parking = argument;
+    if (keel_process.caught_up && (!parking->told || parking->told_in_restore != keel_process.restores)) {
+        keel_agent_send((struct keel_link_message){.kind = KEEL_LINK_PARKED, .status = parking->status},
+                        NULL);
+        parking->told = true;
+        parking->told_in_restore = keel_process.restores;
+    }
+    return parking->told && keel_attention_is(KEEL_ATTENTION_EXIT);
+}
+
+/* A rank that has finished stays until all have: another may yet die, and then all may have to go back. */
+static void park(int status, void *unused)
+{
+    (void)unused;
+    if (keel_process.link_fd < 0 || !keel_process.may_exit)
+        return;
+    struct parking parking = {.status = status & 0xff};
+    fflush(NULL);
+    keel_rank_enter();
+    keel_rank_wait(released, &parking);
+    keel_rank_leave();
+}
+
+/* Exit handlers run last in, first out, and the one that runs all destructors is added after the
+ * constructors of the libraries that a program starts with. So `park` comes after everything else. */
+__attribute__((constructor)) static void start(void)
+{
+    keel_checkpoint_restore_if_asked();
+    on_exit(park, NULL);
+}

@@ -1,0 +1,95 @@
+/* The rank's process-wide state, and what this layer's files call in each other. */
+#ifndef KEEL_RANK_PROCESS_H
+#define KEEL_RANK_PROCESS_H
+
+#include "engine/progress.h"
+#include "image/image.h"
+#include "rank/link.h"
+#include "rank/rank.h"
+#include "transport/shm.h"
+
+/* No lazy allocation behind an access, which may come from a signal handler. */
+#define KEEL_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+#pragma GCC visibility push(hidden)
+
+/* Who the agent started. It fits an image's note. */
+struct keel_papers {
+    int rank, incarnation;
+    char agent[108];
+};
+
+struct keel_process {
+    struct keel_engine engine;
+    const _Atomic uint32_t *attention; /* the bell's once joined; before that, and in a child, a zero */
+    struct keel_shm shm;
+    int link_fd; /* -1 without an agent */
+    int commons_fd;
+    void *spill;
+    size_t spill_bytes;
+
+    bool joined, forked;
+    bool protect, crowded;
+    bool caught_up; /* and the agent has been told */
+    bool may_exit;
+    _Atomic unsigned stops, restores;
+};
+
+extern struct keel_process keel_process;
+
+static inline bool keel_attention_is(enum keel_attention what)
+{
+    return atomic_load_explicit(keel_process.attention, memory_order_relaxed) & what;
+}
+
+/* agent.c: the link. Raw system calls only. If the agent has gone, these end the process. */
+bool keel_papers_read(struct keel_papers *papers);
+enum keel_status keel_agent_connect(const struct keel_papers *papers, struct keel_error *why);
+void keel_agent_send(struct keel_link_message message, const char *text);
+void keel_agent_receive(struct keel_link_message *message, int fds[KEEL_LINK_MAX_FDS]);
+_Noreturn void keel_agent_last_words(struct keel_link_message message, const char *text);
+
+/* join.c */
+enum keel_status keel_process_greet(const struct keel_papers *papers, bool *stop_now, struct keel_error *why);
+void keel_process_settle(void);
+
+/* gate.c */
+bool keel_gate_enter_as_caller(
+    void); /* keel_rank_enter, for the thread that called last, if that need not wait */
+bool keel_gate_contended(void);
+void keel_gate_let_others_in(void);
+bool keel_gate_still(void); /* while frozen: whether no other thread was in the middle of a call or a hold */
+void keel_gate_after_fork(void);
+void keel_gate_stop_if_asked(void); /* for a thread outside Keel; one inside gets to a checkpoint by itself */
+
+/* wait.c */
+struct keel_idleness {
+    unsigned polls;
+    uint64_t since_ns, sleep_ns;
+};
+void keel_idle(struct keel_idleness *idleness);
+void keel_rouse(struct keel_idleness *idleness);
+
+/* checkpoint.c */
+void keel_checkpoint_first(void);
+void keel_checkpoint_stop(void);
+void keel_checkpoint_restore_if_asked(void);
+
+/* shared.c */
+#define KEEL_SHARED_REASON "it shares memory with other ranks"
+enum { KEEL_SHARED_MOST_MAPPINGS = 4096 };
+size_t keel_shared_ranges(struct keel_range *ranges); /* how many; `ranges` may be NULL */
+enum keel_status keel_shared_remap(struct keel_error *why);
+
+/* Inside Keel, between two inputs: does what the engine's state or the agent asks for. */
+static inline void keel_process_attend(void)
+{
+    if (KEEL_UNLIKELY(keel_process.engine.unsettled))
+        keel_process_settle();
+    if (KEEL_UNLIKELY(keel_attention_is(KEEL_ATTENTION_STOP)))
+        keel_checkpoint_stop();
+}
+
+#pragma GCC visibility pop
+
+#endif

@@ -1,0 +1,124 @@
+/* Waits and tests, and what a rank does while nothing arrives: spin, then yield, then sleep. */
+#include <sched.h>
+
+#include "base/clock.h"
+#include "rank/process.h"
+
+enum {
+    SPIN_POLLS = 1024,
+    INPUTS_PER_TEST = 256, /* so that a test ends under a flood */
+    EMPTY_TESTS_PER_YIELD = 1024,
+};
+
+/* A sleep costs its waker a system call and its sleeper tens of microseconds, so a rank with a core of its
+ * own sleeps only once that is small beside the wait. */
+#define YIELD_NS (4 * KEEL_MS)
+#define CROWDED_YIELD_NS (300 * KEEL_US)
+#define FIRST_SLEEP_NS KEEL_MS
+#define LONGEST_SLEEP_NS (128 * KEEL_MS)
+#define CONTENDED_SLEEP_NS (100 * KEEL_US)
+
+static inline void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#endif
+}
+
+static void doze(struct keel_idleness *idleness)
+{
+    struct keel_bell *bell = keel_process.engine.log.bell;
+    if (!atomic_load_explicit(&bell->asleep, memory_order_relaxed)) {
+        /* The caller polls once more before the sleep itself. The first is short, in case a sender's frame
+         * was still on its way while it found this word clear: see keel_arena_ring. */
+        atomic_store(&bell->asleep, 1);
+        idleness->sleep_ns = FIRST_SLEEP_NS;
+        sched_yield();
+        return;
+    }
+    keel_shm_sleep(bell, keel_gate_contended() ? CONTENDED_SLEEP_NS : idleness->sleep_ns);
+    idleness->sleep_ns = keel_min(keel_max(2 * idleness->sleep_ns, FIRST_SLEEP_NS), LONGEST_SLEEP_NS);
+}
+
+void keel_idle(struct keel_idleness *idleness)
+{
+    if (idleness->polls < SPIN_POLLS && !keel_process.crowded) {
+        idleness->polls++;
+        relax();
+        return;
+    }
+    const uint64_t now_ns = keel_now_ns();
+    if (!idleness->since_ns) {
+        idleness->since_ns = now_ns;
+        if (keel_process.caught_up && !keel_process.crowded)
+            keel_log_prepare(&keel_process.engine.log);
+    }
+    if (now_ns - idleness->since_ns < (keel_process.crowded ? CROWDED_YIELD_NS : YIELD_NS))
+        sched_yield();
+    else
+        doze(idleness);
+}
+
+void keel_rouse(struct keel_idleness *idleness)
+{
+    if (KEEL_UNLIKELY(idleness->sleep_ns))
+        atomic_store_explicit(&keel_process.engine.log.bell->asleep, 0, memory_order_relaxed);
+    *idleness = (struct keel_idleness){0};
+}
+
+static inline __attribute__((always_inline)) void wait_until(keel_ready_fn *ready, void *argument)
+{
+    struct keel_engine *engine = &keel_process.engine;
+    struct keel_idleness idleness = {0};
+    keel_engine_begin(engine);
+    while (!ready(argument)) {
+        if (keel_engine_progress(engine, true)) {
+            keel_rouse(&idleness);
+            if (ready(argument))
+                return;
+        } else if (!engine->unsettled) {
+            keel_idle(&idleness);
+        }
+        keel_process_attend();
+        if (KEEL_UNLIKELY(keel_gate_contended()) && keel_process.caught_up)
+            keel_gate_let_others_in();
+    }
+    keel_rouse(&idleness);
+}
+
+void keel_rank_wait(keel_ready_fn *ready, void *argument)
+{
+    wait_until(ready, argument);
+}
+
+static bool request_done(void *request)
+{
+    return ((const struct keel_request *)request)->done;
+}
+
+void keel_rank_wait_request(struct keel_request *request)
+{
+    wait_until(request_done, request);
+}
+
+/* A program that polls is waiting too, perhaps for a rank that needs this core. */
+static void after_empty_test(void)
+{
+    static unsigned empty_tests;
+    if (keel_process.caught_up && (keel_process.crowded || ++empty_tests % EMPTY_TESTS_PER_YIELD == 0))
+        sched_yield();
+}
+
+bool keel_rank_test(keel_ready_fn *ready, void *argument)
+{
+    struct keel_engine *engine = &keel_process.engine;
+    keel_engine_begin(engine);
+    for (int inputs = 0; !ready || !ready(argument); inputs++) {
+        if (inputs == INPUTS_PER_TEST || !keel_engine_progress(engine, false)) {
+            if (!inputs)
+                after_empty_test();
+            return false;
+        }
+    }
+    return true;
+}
