@@ -244,7 +244,8 @@ static bool window_is_full(const struct keel_log *log, int stream)
         log->streams[stream].opened - atomic_load_explicit(&head_of(log, stream)->read, memory_order_relaxed);
     if (unread < WINDOW_LEAST)
         return false;
-    const uint64_t share = log->pools[KEEL_SLOT_LARGE].limit / (uint32_t)log->used_stream_count;
+    const uint64_t share =
+        log->pools[KEEL_SLOT_LARGE].limit / (uint32_t)(log->used_stream_count + KEEL_JOURNAL_STREAMS);
     return unread >= keel_min(share, keel_log_logging(log) ? WINDOW_LOGGING : WINDOW_BARE);
 }
 
