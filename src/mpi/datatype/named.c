@@ -95,6 +95,9 @@ _Static_assert(sizeof(int) == 4 && sizeof(long) == 8 && sizeof(wchar_t) == 4, "K
     };
 SINGLES(DEFINE_SINGLE)
 
+#define EXTERNAL_SIZE(name, family, element, bytes, alignment, external) EXTERNAL_##name = (external),
+enum { SINGLES(EXTERNAL_SIZE) };
+
 /* The one pair with a gap before its index. */
 static const struct keel_layout short_int = {
     .size = 6,
@@ -123,6 +126,7 @@ static const struct keel_layout short_int = {
         .plain_handle = (bytes) % (its_alignment) ? 0 : (uint32_t)(uintptr_t)MPI_##name, \
         .size = (bytes),                                                                 \
         .shape = {.layout = (its_layout), .alignment = (its_alignment)},                 \
+        .external_bytes = EXTERNAL_##value + EXTERNAL_##index,                           \
         .values = 2,                                                                     \
         .recipe.type_count = 2,                                                          \
         .recipe.types = (struct keel_type *const[]){&type_##value, &type_##index},       \

@@ -105,6 +105,7 @@ static void sum_up_parts(struct keel_type *type)
             continue;
         type->basic = type->values == 0 || type->basic == part.type->basic ? part.type->basic : NULL;
         type->values += part.count * part.type->values;
+        type->external_bytes += (size_t)part.count * part.type->external_bytes;
     }
 }
 

@@ -27,12 +27,12 @@ struct keel_type {
     bool predefined; /* named, or one of MPI_Type_create_f90_xxx's */
 
     /* Of a named type. */
-    uint8_t family;         /* enum keel_family */
-    uint8_t element;        /* enum keel_element */
-    uint8_t external_bytes; /* in external32; 0 in a pair */
+    uint8_t family;  /* enum keel_family */
+    uint8_t element; /* enum keel_element */
 
     struct keel_type *basic; /* the named type that all its data has; NULL if there are several, or none */
     MPI_Count values;        /* how many basic values it holds; a pair is two */
+    size_t external_bytes;   /* its size in external32 */
     unsigned nesting;
     struct keel_recipe recipe; /* holds references; a pair's has its two members */
 
