@@ -1,0 +1,1 @@
+keel_layer(collective keel_engine)

@@ -1,0 +1,168 @@
+/* Writing a plan's steps, and the memory that they take. */
+#include "collective/plan.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/bits.h"
+#include "collective/algorithms.h"
+
+enum { FIRST_STEP_ROOM = 16, TURNS_IN_FLIGHT = 16 };
+
+static void add_step(struct keel_plan *plan, struct keel_step step)
+{
+    if (KEEL_UNLIKELY(plan->step_count == plan->step_room)) {
+        size_t room = keel_max(2 * plan->step_room, FIRST_STEP_ROOM);
+        struct keel_step *steps = plan->out_of_memory ? NULL : reallocarray(plan->steps, room, sizeof step);
+        if (!steps) {
+            plan->out_of_memory = true;
+            return;
+        }
+        plan->steps = steps;
+        plan->step_room = room;
+    }
+    plan->steps[plan->step_count++] = step;
+}
+
+static void add_message(struct keel_plan *plan, enum keel_step_kind kind, int peer, struct keel_data data)
+{
+    add_step(plan, (struct keel_step){.kind = kind, .peer = peer, .data = data});
+    plan->most_unfenced = keel_max(plan->most_unfenced, ++plan->unfenced);
+}
+
+void keel_plan_send(struct keel_plan *plan, int peer, struct keel_data data)
+{
+    add_message(plan, KEEL_STEP_SEND, peer, data);
+}
+
+void keel_plan_recv(struct keel_plan *plan, int peer, struct keel_data data)
+{
+    add_message(plan, KEEL_STEP_RECV, peer, data);
+}
+
+void keel_plan_fence(struct keel_plan *plan)
+{
+    if (plan->unfenced)
+        add_step(plan, (struct keel_step){.kind = KEEL_STEP_FENCE});
+    plan->unfenced = 0;
+}
+
+void keel_plan_pace(struct keel_plan *plan, int turn)
+{
+    if (turn % TURNS_IN_FLIGHT == TURNS_IN_FLIGHT - 1)
+        keel_plan_fence(plan);
+}
+
+void keel_plan_copy(struct keel_plan *plan, struct keel_data to, struct keel_data from)
+{
+    add_step(plan, (struct keel_step){.kind = KEEL_STEP_COPY, .peer = plan->rank, .data = to, .from = from});
+}
+
+void keel_plan_combine(struct keel_plan *plan, void *out, const void *left, const void *right, size_t bytes)
+{
+    if (!bytes)
+        return;
+    add_step(plan, (struct keel_step){.kind = KEEL_STEP_COMBINE,
+                                      .data = keel_data_bytes(out, bytes),
+                                      .left = left,
+                                      .right = right,
+                                      .count = bytes / plan->collective.combiner.element_bytes});
+}
+
+char *keel_plan_scratch(struct keel_plan *plan, size_t bytes)
+{
+    assert(plan->scratch_count < KEEL_PLAN_SCRATCHES);
+    struct keel_scratch *scratch = &plan->scratches[plan->scratch_count++];
+    if (!scratch->memory || scratch->bytes < bytes) {
+        free(scratch->memory);
+        scratch->bytes = keel_max(bytes, KEEL_LINE_BYTES);
+        /* Zeroed, since an operation may leave padding unwritten, and that is then sent. */
+        scratch->memory = calloc(1, scratch->bytes);
+        plan->out_of_memory |= !scratch->memory;
+    }
+    return scratch->memory;
+}
+
+char *keel_plan_staging(struct keel_plan *plan, struct keel_data data)
+{
+    return data.layout ? keel_plan_scratch(plan, data.bytes) : data.base;
+}
+
+void keel_plan_stage(struct keel_plan *plan, char *staging, struct keel_data data)
+{
+    if (staging != data.base)
+        keel_plan_copy(plan, keel_data_bytes(staging, data.bytes), data);
+}
+
+void keel_plan_unstage(struct keel_plan *plan, struct keel_data data, const char *staging)
+{
+    if (staging == data.base)
+        return;
+    keel_plan_fence(plan);
+    keel_plan_copy(plan, data, keel_data_bytes(staging, data.bytes));
+}
+
+static bool make_room_for_flights(struct keel_plan *plan)
+{
+    if (plan->most_unfenced <= plan->flight_room)
+        return true;
+    struct keel_flight *flights = reallocarray(plan->flights, plan->most_unfenced, sizeof *flights);
+    if (!flights)
+        return false;
+    plan->flights = flights;
+    plan->flight_room = plan->most_unfenced;
+    return true;
+}
+
+static keel_algorithm_fn *const one_sided[] = {
+    [KEEL_BARRIER] = keel_plan_barrier,
+    [KEEL_BCAST] = keel_plan_bcast,
+    [KEEL_GATHER] = keel_plan_gather,
+    [KEEL_SCATTER] = keel_plan_scatter,
+    [KEEL_ALLGATHER] = keel_plan_allgather,
+    [KEEL_ALLTOALL] = keel_plan_alltoall,
+    [KEEL_REDUCE] = keel_plan_reduce,
+    [KEEL_ALLREDUCE] = keel_plan_allreduce,
+    [KEEL_REDUCE_SCATTER] = keel_plan_reduce_scatter,
+    [KEEL_SCAN] = keel_plan_scan,
+    [KEEL_EXSCAN] = keel_plan_exscan,
+    [KEEL_NEIGHBOUR_EXCHANGE] = keel_plan_neighbour_exchange,
+};
+
+static bool is_tolerant(const struct keel_plan *plan)
+{
+    enum keel_collective_kind kind = plan->collective.kind;
+    if (kind == KEEL_GATHER || kind == KEEL_SCATTER || kind == KEEL_ALLTOALL)
+        return keel_plan_has(plan, KEEL_IRREGULAR);
+    return kind == KEEL_NEIGHBOUR_EXCHANGE;
+}
+
+bool keel_plan_build(struct keel_plan *plan)
+{
+    plan->step_count = plan->unfenced = plan->most_unfenced = 0;
+    plan->scratch_count = 0;
+    plan->out_of_memory = false;
+    plan->tolerant = is_tolerant(plan);
+    if (plan->remote_size)
+        keel_plan_two_sided(plan);
+    else
+        one_sided[plan->collective.kind](plan);
+    return !plan->out_of_memory && make_room_for_flights(plan);
+}
+
+size_t keel_plan_memory_bytes(const struct keel_plan *plan)
+{
+    size_t bytes = plan->step_room * sizeof *plan->steps + plan->flight_room * sizeof *plan->flights;
+    for (int i = 0; i < KEEL_PLAN_SCRATCHES; i++)
+        bytes += plan->scratches[i].bytes;
+    return bytes;
+}
+
+void keel_plan_destroy(struct keel_plan *plan)
+{
+    for (int i = 0; i < KEEL_PLAN_SCRATCHES; i++)
+        free(plan->scratches[i].memory);
+    free(plan->flights);
+    free(plan->steps);
+    free(plan);
+}

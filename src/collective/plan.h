@@ -1,0 +1,127 @@
+/* Inside a plan: one member's part in a collective, as a list of steps.
+ *
+ * Steps begin in order. Copies and combinations finish at once; sends and receives are in flight until
+ * the next fence, or the end. All of a plan's messages have one tag, so two members must list the
+ * messages between them in the same order. */
+#ifndef KEEL_COLLECTIVE_PLAN_H
+#define KEEL_COLLECTIVE_PLAN_H
+
+#include "collective/collective.h"
+
+enum keel_step_kind { KEEL_STEP_SEND, KEEL_STEP_RECV, KEEL_STEP_FENCE, KEEL_STEP_COPY, KEEL_STEP_COMBINE };
+
+struct keel_step {
+    enum keel_step_kind kind;
+    int peer;              /* local members come first, then remote ones */
+    struct keel_data data; /* what is sent, or where the result goes */
+    union {
+        struct keel_data from;
+        struct {
+            const void *left, *right;
+            size_t count;
+        };
+    };
+};
+
+/* A send or receive in flight. */
+struct keel_flight {
+    struct keel_request request;
+    struct keel_plan *plan;
+    const struct keel_step *step;
+};
+
+struct keel_scratch {
+    char *memory;
+    size_t bytes;
+};
+
+enum { KEEL_PLAN_SCRATCHES = 8 }; /* the most that any algorithm asks for */
+
+struct keel_plan {
+    /* The steps are a function of these alone, if `reusable`. */
+    struct keel_collective collective;
+    int rank, size, remote_size;
+    bool reusable;
+    bool oversized; /* too large to be kept once released */
+
+    /* Each message is one block that is not passed on, so a receive may have room to spare, and one of
+     * the wrong size spoils no other. */
+    bool tolerant;
+
+    struct keel_team *team;
+    int32_t tag;
+
+    /* The run. */
+    bool running, mismatched;
+    size_t next_step;
+    size_t in_flight;
+    keel_plan_fn *on_done;
+    void *argument;
+    struct keel_mismatch mismatch;
+
+    /* Memory, which is kept when the plan is made anew. */
+    struct keel_step *steps;
+    size_t step_count, step_room;
+    struct keel_flight *flights;
+    size_t flight_room;
+    struct keel_scratch scratches[KEEL_PLAN_SCRATCHES];
+
+    /* While it is made. */
+    bool out_of_memory;
+    int scratch_count;
+    size_t unfenced, most_unfenced;
+};
+
+/* Writes the steps for `collective`, `rank`, `size` and `remote_size`. False if memory ran out. */
+bool keel_plan_build(struct keel_plan *plan);
+
+size_t keel_plan_memory_bytes(const struct keel_plan *plan);
+void keel_plan_destroy(struct keel_plan *plan);
+
+/* What algorithms are written with. If memory runs out, keel_plan_build says so in the end. */
+
+void keel_plan_send(struct keel_plan *plan, int peer, struct keel_data data);
+void keel_plan_recv(struct keel_plan *plan, int peer, struct keel_data data);
+void keel_plan_fence(struct keel_plan *plan);
+void keel_plan_copy(struct keel_plan *plan, struct keel_data to, struct keel_data from);
+void keel_plan_combine(struct keel_plan *plan, void *out, const void *left, const void *right, size_t bytes);
+
+/* Ends turn 0, 1, ... of a loop over peers, with a fence now and then to bound what is in flight. */
+void keel_plan_pace(struct keel_plan *plan, int turn);
+
+/* Memory that lasts as long as the steps. NULL only if it ran out. */
+char *keel_plan_scratch(struct keel_plan *plan, size_t bytes);
+
+/* Where `data` is, if it is contiguous; else scratch of its size. */
+char *keel_plan_staging(struct keel_plan *plan, struct keel_data data);
+
+/* Fill `data`'s staging from it, and it from its staging, unless they are the same. */
+void keel_plan_stage(struct keel_plan *plan, char *staging, struct keel_data data);
+void keel_plan_unstage(struct keel_plan *plan, struct keel_data data, const char *staging);
+
+static inline bool keel_plan_has(const struct keel_plan *plan, enum keel_collective_flag flag)
+{
+    return plan->collective.flags & flag;
+}
+
+/* The local member `distance` places on in the ring; -size <= distance <= size. */
+static inline int keel_plan_around(const struct keel_plan *plan, int distance)
+{
+    return (plan->rank + plan->size + distance) % plan->size;
+}
+
+static inline int keel_plan_remote(const struct keel_plan *plan, int index)
+{
+    return plan->size + index;
+}
+
+static inline struct keel_data keel_block(const struct keel_blocks *blocks, int index)
+{
+    if (blocks->each)
+        return blocks->each[index];
+    struct keel_data block = blocks->first;
+    block.base = (char *)block.base + index * blocks->stride;
+    return block;
+}
+
+#endif

@@ -1,0 +1,145 @@
+/* Running a plan's steps on the engine. */
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/bits.h"
+#include "collective/plan.h"
+
+/* A message's source is the number by which the receiver's steps know the sender. */
+struct route {
+    int job_rank;
+    struct keel_envelope envelope;
+};
+
+static inline struct route route_of(const struct keel_plan *plan, const struct keel_step *step)
+{
+    const struct keel_team *team = plan->team;
+    bool remote = step->peer >= plan->size;
+    int me = remote ? plan->remote_size + plan->rank : plan->rank;
+    return (struct route){
+        .job_rank = remote ? keel_member(&team->remote, step->peer - plan->size)
+                           : keel_member(&team->local, step->peer),
+        .envelope = {team->context, step->kind == KEEL_STEP_SEND ? me : step->peer, plan->tag},
+    };
+}
+
+static inline enum keel_post post(const struct keel_plan *plan, const struct keel_step *step,
+                                  struct keel_request *request, const struct keel_data *data)
+{
+    struct keel_engine *engine = plan->team->engine;
+    struct route route = route_of(plan, step);
+    if (step->kind == KEEL_STEP_RECV)
+        return keel_engine_recv(engine, request, route.envelope, data);
+    if (keel_engine_send_now(engine, route.job_rank, route.envelope, data))
+        return KEEL_POST_DONE;
+    return keel_engine_send(engine, request, route.job_rank, route.envelope, data, KEEL_SEND_STANDARD);
+}
+
+static inline void check_size(struct keel_plan *plan, const struct keel_step *step, size_t bytes)
+{
+    if (KEEL_LIKELY(bytes == step->data.bytes) || plan->mismatched ||
+        (plan->tolerant && bytes < step->data.bytes))
+        return;
+    plan->mismatched = true;
+    plan->mismatch = (struct keel_mismatch){.member = step->peer - (step->peer < plan->size ? 0 : plan->size),
+                                            .bytes = bytes,
+                                            .expected_bytes = step->data.bytes};
+}
+
+static void free_request(struct keel_request *request)
+{
+    free(request);
+}
+
+/* After a mismatch this member has nothing right to pass on, and the others may even follow another
+ * algorithm. So it sends its remaining messages empty, which tells their receivers, takes what is still
+ * meant for it, so that no sender is stuck, and waits for none of that. */
+__attribute__((cold)) static void abandon(struct keel_plan *plan)
+{
+    for (; plan->next_step < plan->step_count; plan->next_step++) {
+        const struct keel_step *step = &plan->steps[plan->next_step];
+        if (step->kind != KEEL_STEP_SEND && step->kind != KEEL_STEP_RECV)
+            continue;
+        struct keel_request *request = malloc(sizeof *request);
+        if (!request)
+            continue;
+        request->on_done = free_request;
+        if (post(plan, step, request, &KEEL_NO_DATA) == KEEL_POST_DONE)
+            free(request);
+    }
+}
+
+static void land(struct keel_request *request);
+
+/* Takes steps up to a fence that must wait, and says whether the run is over. Nothing is in flight when
+ * it is called, so the flights are used from the first. */
+static bool advance(struct keel_plan *plan)
+{
+    while (plan->next_step < plan->step_count) {
+        if (KEEL_UNLIKELY(plan->mismatched) && !plan->tolerant) {
+            abandon(plan);
+            break;
+        }
+        const struct keel_step *step = &plan->steps[plan->next_step++];
+        switch (step->kind) {
+        case KEEL_STEP_SEND:
+        case KEEL_STEP_RECV: {
+            struct keel_flight *flight = &plan->flights[plan->in_flight];
+            flight->request.on_done = land;
+            flight->plan = plan;
+            flight->step = step;
+            if (post(plan, step, &flight->request, &step->data) == KEEL_POST_STARTED)
+                plan->in_flight++;
+            else if (step->kind == KEEL_STEP_RECV)
+                check_size(plan, step, flight->request.message_bytes);
+            break;
+        }
+        case KEEL_STEP_FENCE:
+            if (plan->in_flight)
+                return false;
+            break;
+        case KEEL_STEP_COPY:
+            keel_data_copy(&step->data, &step->from);
+            check_size(plan, step, step->from.bytes);
+            break;
+        case KEEL_STEP_COMBINE: {
+            const struct keel_combiner *combiner = &plan->collective.combiner;
+            combiner->apply(combiner->state, step->data.base, step->left, step->right, step->count);
+            break;
+        }
+        }
+    }
+    plan->running = plan->in_flight > 0;
+    return !plan->running;
+}
+
+static void land(struct keel_request *request)
+{
+    const struct keel_flight *flight = KEEL_CONTAINER_OF(request, struct keel_flight, request);
+    struct keel_plan *plan = flight->plan;
+    if (flight->step->kind == KEEL_STEP_RECV)
+        check_size(plan, flight->step, request->message_bytes);
+    if (--plan->in_flight == 0 && advance(plan) && plan->on_done)
+        plan->on_done(plan, plan->argument);
+}
+
+enum keel_post keel_plan_start(struct keel_plan *plan, keel_plan_fn *on_done, void *argument)
+{
+    assert(!plan->running);
+    plan->running = true;
+    plan->mismatched = false;
+    plan->next_step = 0;
+    plan->on_done = on_done;
+    plan->argument = argument;
+    return advance(plan) ? KEEL_POST_DONE : KEEL_POST_STARTED;
+}
+
+bool keel_plan_done(void *plan)
+{
+    return !((const struct keel_plan *)plan)->running;
+}
+
+const struct keel_mismatch *keel_plan_mismatch(const struct keel_plan *plan)
+{
+    return plan->mismatched ? &plan->mismatch : NULL;
+}
