@@ -8,6 +8,7 @@
 #define KEEL_COLLECTIVE_COLLECTIVE_H
 
 #include "collective/team.h"
+#include "datatype/layout.h"
 
 enum keel_collective_kind {
     KEEL_BARRIER,
@@ -43,6 +44,15 @@ struct keel_blocks {
     ptrdiff_t stride;
     const struct keel_data *each;
 };
+
+static inline struct keel_data keel_block(const struct keel_blocks *blocks, int index)
+{
+    if (blocks->each)
+        return blocks->each[index];
+    struct keel_data block = blocks->first;
+    block.base = keel_displace(block.base, index * blocks->stride);
+    return block;
+}
 
 /* An associative operation on packed elements. Operands are always combined in the order of the ranks,
  * and bracketed in a way that depends on the team's size alone, so it need not commute. */

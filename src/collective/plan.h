@@ -115,13 +115,4 @@ static inline int keel_plan_remote(const struct keel_plan *plan, int index)
     return plan->size + index;
 }
 
-static inline struct keel_data keel_block(const struct keel_blocks *blocks, int index)
-{
-    if (blocks->each)
-        return blocks->each[index];
-    struct keel_data block = blocks->first;
-    block.base = (char *)block.base + index * blocks->stride;
-    return block;
-}
-
 #endif
