@@ -15,7 +15,8 @@ static int alltoall(const struct keel_form *form, MPI_Comm comm, const struct ke
     if (keel_order_in_place(&order, send->address))
         return keel_order_end(&order);
     keel_order_blocks(&order, KEEL_SEND_SIDE, send, on->partners.size);
-    if (!on->remote && keel_call_ok(&order.call))
+    /* Programs do exchange between parts of one array, with tables that give their own block one place. */
+    if (!on->remote && send->counts.values == recv->counts.values && keel_call_ok(&order.call))
         keel_order_check_apart(&order, keel_block(&order.collective.send, on->rank),
                                keel_block(&order.collective.recv, on->rank));
     return keel_order_end(&order);

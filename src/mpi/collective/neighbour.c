@@ -133,33 +133,32 @@ int keel_mpi_neighbor_alltoallv_init(const void *sendbuf, struct keel_numbers se
                     KEEL_VARIED(recvbuf, recvcounts, rdispls, recvtype), BLOCK_FOR_EACH);
 }
 
-int keel_mpi_neighbor_alltoallw(const void *sendbuf, struct keel_numbers sendcounts,
-                                struct keel_numbers sdispls, const MPI_Datatype *sendtypes, void *recvbuf,
-                                struct keel_numbers recvcounts, struct keel_numbers rdispls,
-                                const MPI_Datatype *recvtypes, MPI_Comm comm)
+int keel_mpi_neighbor_alltoallw(const void *sendbuf, struct keel_numbers sendcounts, const MPI_Aint *sdispls,
+                                const MPI_Datatype *sendtypes, void *recvbuf, struct keel_numbers recvcounts,
+                                const MPI_Aint *rdispls, const MPI_Datatype *recvtypes, MPI_Comm comm)
 {
     return exchange(KEEL_BLOCKING("MPI_Neighbor_alltoallw"), comm,
-                    KEEL_TYPED(sendbuf, sendcounts, sdispls, sendtypes),
-                    KEEL_TYPED(recvbuf, recvcounts, rdispls, recvtypes), BLOCK_FOR_EACH);
+                    KEEL_TYPED(sendbuf, sendcounts, KEEL_NUMBERS(sdispls), sendtypes),
+                    KEEL_TYPED(recvbuf, recvcounts, KEEL_NUMBERS(rdispls), recvtypes), BLOCK_FOR_EACH);
 }
 
-int keel_mpi_ineighbor_alltoallw(const void *sendbuf, struct keel_numbers sendcounts,
-                                 struct keel_numbers sdispls, const MPI_Datatype *sendtypes, void *recvbuf,
-                                 struct keel_numbers recvcounts, struct keel_numbers rdispls,
-                                 const MPI_Datatype *recvtypes, MPI_Comm comm, MPI_Request *request)
+int keel_mpi_ineighbor_alltoallw(const void *sendbuf, struct keel_numbers sendcounts, const MPI_Aint *sdispls,
+                                 const MPI_Datatype *sendtypes, void *recvbuf, struct keel_numbers recvcounts,
+                                 const MPI_Aint *rdispls, const MPI_Datatype *recvtypes, MPI_Comm comm,
+                                 MPI_Request *request)
 {
     return exchange(KEEL_IMMEDIATE("MPI_Ineighbor_alltoallw", request), comm,
-                    KEEL_TYPED(sendbuf, sendcounts, sdispls, sendtypes),
-                    KEEL_TYPED(recvbuf, recvcounts, rdispls, recvtypes), BLOCK_FOR_EACH);
+                    KEEL_TYPED(sendbuf, sendcounts, KEEL_NUMBERS(sdispls), sendtypes),
+                    KEEL_TYPED(recvbuf, recvcounts, KEEL_NUMBERS(rdispls), recvtypes), BLOCK_FOR_EACH);
 }
 
 int keel_mpi_neighbor_alltoallw_init(const void *sendbuf, struct keel_numbers sendcounts,
-                                     struct keel_numbers sdispls, const MPI_Datatype *sendtypes,
-                                     void *recvbuf, struct keel_numbers recvcounts,
-                                     struct keel_numbers rdispls, const MPI_Datatype *recvtypes,
-                                     MPI_Comm comm, MPI_Info info, MPI_Request *request)
+                                     const MPI_Aint *sdispls, const MPI_Datatype *sendtypes, void *recvbuf,
+                                     struct keel_numbers recvcounts, const MPI_Aint *rdispls,
+                                     const MPI_Datatype *recvtypes, MPI_Comm comm, MPI_Info info,
+                                     MPI_Request *request)
 {
     return exchange(KEEL_PERSISTENT("MPI_Neighbor_alltoallw_init", info, request), comm,
-                    KEEL_TYPED(sendbuf, sendcounts, sdispls, sendtypes),
-                    KEEL_TYPED(recvbuf, recvcounts, rdispls, recvtypes), BLOCK_FOR_EACH);
+                    KEEL_TYPED(sendbuf, sendcounts, KEEL_NUMBERS(sdispls), sendtypes),
+                    KEEL_TYPED(recvbuf, recvcounts, KEEL_NUMBERS(rdispls), recvtypes), BLOCK_FOR_EACH);
 }
