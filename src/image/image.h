@@ -56,8 +56,8 @@ enum keel_status keel_image_save(struct keel_image_save *save, struct keel_error
 /* Turns this process into the image, ending any other threads that it has. Returns only if it refuses,
  * having changed nothing. Standard streams that were not regular files are inherited from this process.
  *
- * `stand_ins` is NULL or a folder. If the program or a library is gone or changed, a file there with the
- * same last name and the same contents is mapped in its place. */
+ * `stand_ins` is NULL or a folder. If the program or a library is gone or changed, a file with the same
+ * contents is mapped in its place, found there under any tail of its path (c.so, b/c.so or a/b/c.so). */
 enum keel_status keel_image_restore(const char *path, const char *stand_ins,
                                     const char note[KEEL_IMAGE_NOTE_BYTES], struct keel_error *why);
 

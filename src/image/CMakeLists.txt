@@ -1,0 +1,8 @@
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    keel_layer(image keel_base ${CMAKE_DL_LIBS} pthread)
+    set_source_files_properties(hash_avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
+    set_source_files_properties(hash_avx512.c PROPERTIES COMPILE_OPTIONS -mavx512f)
+else()
+    add_library(keel_image STATIC unsupported.c)
+    target_link_libraries(keel_image PUBLIC keel_flags keel_base)
+endif()
