@@ -46,8 +46,14 @@ bool keel_write_at(int fd, const void *bytes, size_t size, uint64_t offset)
 
 bool keel_copy_range(int from, uint64_t from_offset, int to, uint64_t to_offset, uint64_t size)
 {
+    /* The kernel shares blocks where the file system can. Whatever it declines is copied by hand. */
+    uint64_t done = 0;
+    for (ssize_t step = 1; done < size && step > 0; done += step > 0 ? (uint64_t)step : 0) {
+        off64_t source = (off64_t)(from_offset + done), target = (off64_t)(to_offset + done);
+        step = copy_file_range(from, &source, to, &target, size - done, 0);
+    }
     char chunk[CHUNK_BYTES];
-    for (uint64_t done = 0; done < size; done += sizeof chunk) {
+    for (; done < size; done += sizeof chunk) {
         size_t step = keel_min(size - done, sizeof chunk);
         if (!keel_read_at(from, chunk, step, from_offset + done) ||
             !keel_write_at(to, chunk, step, to_offset + done))

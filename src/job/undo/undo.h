@@ -26,7 +26,7 @@ struct keel_undo_config {
 
     void *context;
     void (*warn)(void *context, const char *text);
-    /* A change could not be saved: there is no going back until the next checkpoint, so take one soon.
+    /* The saved copies near their limit, or a change could not be saved: take a checkpoint soon.
      * Called from keel_undo_serve; may be NULL. */
     void (*want_checkpoint)(void *context);
 };

@@ -17,10 +17,10 @@
 
 enum keel_file_deed {
     KEEL_FILE_HELLO = 1, /* the answer carries the descriptor of the ledgers */
-    KEEL_FILE_LOOK,      /* looks up the path, and reads `inode` unless that is 0; only while `replaying` */
-    KEEL_FILE_LIST,      /* reads the names in a folder */
-    KEEL_FILE_READ,      /* of `inode`, by range */
-    KEEL_FILE_WRITE,     /* of `inode`; a truncation writes from the new size to KEEL_FILE_END */
+    KEEL_FILE_LOOK,  /* looks up both paths, and reads `inode` unless that is 0; asked only during a replay */
+    KEEL_FILE_LIST,  /* reads the names in a folder */
+    KEEL_FILE_READ,  /* of `inode`, by range; the empty range stands for its size */
+    KEEL_FILE_WRITE, /* of `inode`; a truncation writes from the new size to KEEL_FILE_END */
     KEEL_FILE_CHMOD,
     KEEL_FILE_CREATE,
     KEEL_FILE_LINK, /* the path is the new name; the other is the existing one, if there is any */
@@ -43,8 +43,8 @@ struct keel_file_question {
 };
 
 struct keel_file_answer {
-    bool again;          /* WRITE: the path no longer names that inode */
-    uint64_t free_from;  /* WRITE, unless exact: until the epoch ends, writes from here on need not ask */
+    bool again;          /* things are no longer as the asker found them: look again */
+    uint64_t free_from;  /* READ, WRITE: until the epoch ends, the bytes from here on need no question */
     uint64_t start, end; /* the records to withdraw if the deed fails */
 };
 

@@ -5,12 +5,19 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 
-/* KEEL_NEXT(open)(path, flags) calls the next `open` after this library's, normally the C library's. Each
- * place looks it up on first use, since other libraries' constructors may call before Keel's has run. */
-#define KEEL_NEXT(name)                                          \
-    __extension__({                                              \
-        static void *_Atomic keel_next_found;                    \
-        (__typeof__(&(name)))keel_next(&keel_next_found, #name); \
+struct keel_next_place {
+    void *_Atomic found;
+    const char *name;
+};
+
+/* KEEL_NEXT(open)(path, flags) calls the next `open` after this library's, normally the C library's. A
+ * constructor looks all of them up, since a signal handler or a forked child could not do so safely; a call
+ * that comes before it, from another library's constructor, looks its own up. */
+#define KEEL_NEXT(function)                                                                              \
+    __extension__({                                                                                      \
+        static struct keel_next_place keel_next_place                                                    \
+            __attribute__((section("keel_next_places"), aligned(sizeof(void *)))) = {.name = #function}; \
+        (__typeof__(&(function)))keel_next(&keel_next_place.found, #function);                           \
     })
 
 static inline void *keel_next(void *_Atomic *found, const char *name)

@@ -1,0 +1,21 @@
+/* The line to the coordinator. Raw system calls only; errno is not kept. */
+#ifndef KEEL_RANK_FILES_ASK_H
+#define KEEL_RANK_FILES_ASK_H
+
+#include "rank/files/ledger.h"
+#include "rank/files/protocol.h"
+
+/* Whether this process belongs to a protected job. Keeps errno. */
+bool keel_files_protected(void);
+
+/* This rank's ledger, valid during a hold; NULL if the job that the environment names is gone. */
+struct keel_ledger *keel_files_ledger(void);
+
+/* Unmaps the ledger until it is next needed. Only while frozen. */
+void keel_files_drop_ledger(void);
+
+/* Fills in the rank, and waits for the answer. Fails if the process has no descriptor to spare. If the
+ * coordinator has died, the process dies too: a resumed job could not undo what it would go on to do. */
+bool keel_files_ask(struct keel_file_question *question, struct keel_file_answer *answer);
+
+#endif

@@ -1,0 +1,137 @@
+/* What a process holds open or mapped, it can use with no further call. So all of it is announced anew after
+ * each checkpoint and each restore, before the program goes on. Raw system calls only. */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "rank/files.h"
+#include "rank/files/announce.h"
+
+static uint64_t read_number(const char **text, unsigned base)
+{
+    static const char digits[] = "0123456789abcdef";
+    uint64_t value = 0;
+    for (const char *digit; (digit = memchr(digits, **text, base)); ++*text)
+        value = value * base + (uint64_t)(digit - digits);
+    return value;
+}
+
+static __attribute__((noinline)) void enter_use(struct keel_deed *deed, int fd, const char *name, int how)
+{
+    struct keel_file_question question;
+    keel_look_up(deed->ledger, fd, name, how, &question);
+}
+
+static void survey_descriptor(struct keel_deed *deed, int fd)
+{
+    const struct keel_found found = keel_look_at(fd, "", 0);
+    if (!found.named || (found.type != S_IFREG && found.type != S_IFDIR))
+        return;
+    const long access = syscall(SYS_fcntl, fd, F_GETFL) & O_ACCMODE;
+    const bool reads = access == O_RDONLY || (access == O_RDWR && !keel_files_ranged(fd));
+    enter_use(deed, fd, "", reads ? KEEL_LOOK_READ : 0);
+}
+
+static __attribute__((noinline)) void survey_descriptors(struct keel_deed *deed)
+{
+    enter_use(deed, AT_FDCWD, "", 0);
+    const long folder = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/fd", O_RDONLY | O_CLOEXEC);
+    if (folder < 0) {
+        deed->ledger->full = true;
+        return;
+    }
+    alignas(struct dirent64) char entries[1024];
+    for (long got; (got = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;)
+        for (long at = 0; at < got; at += ((struct dirent64 *)(entries + at))->d_reclen) {
+            const char *name = entries + at + offsetof(struct dirent64, d_name);
+            const int fd = (int)read_number(&name, 10);
+            if (!*name && fd != folder)
+                survey_descriptor(deed, fd);
+        }
+    syscall(SYS_close, folder);
+}
+
+/* `line` is "start-end rwxs offset major:minor inode   path". */
+static void survey_mapping(struct keel_deed *deed, const char *line)
+{
+    const uint64_t start = read_number(&line, 16);
+    line++;
+    const uint64_t bytes = read_number(&line, 16) - start;
+    const char *rights = line + 1;
+    const char *path = strchr(line, '/');
+    if (!path || rights[3] != 's')
+        return;
+    line = rights + 5;
+    const uint64_t offset = read_number(&line, 16);
+    if (keel_look_at(AT_FDCWD, path, 0).type != S_IFREG)
+        return;
+    enter_use(deed, AT_FDCWD, path, KEEL_LOOK_READ);
+    const struct keel_access range = {
+        .deed = KEEL_FILE_WRITE, .start = offset, .end = offset + bytes, .mapped = true};
+    if (rights[1] == 'w')
+        keel_announce_access(deed, AT_FDCWD, path, range);
+}
+
+static __attribute__((noinline)) void survey_mappings(struct keel_deed *deed)
+{
+    const long maps = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+    if (maps < 0) {
+        keel_deed_unannounced(deed);
+        return;
+    }
+    char text[PATH_MAX + 256];
+    size_t held = 0;
+    for (long got; (got = syscall(SYS_read, maps, text + held, sizeof text - held)) > 0;) {
+        char *line = text;
+        char *const end = text + held + got;
+        for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line))); line = newline + 1) {
+            *newline = '\0';
+            survey_mapping(deed, line);
+        }
+        held = (size_t)(end - line);
+        memmove(text, line, held);
+    }
+    syscall(SYS_close, maps);
+}
+
+struct keel_deed keel_deed_remap(void)
+{
+    struct keel_deed deed = {0};
+    if (keel_files_mapped)
+        keel_deed_begin(&deed, KEEL_BY_PROGRAM);
+    return deed;
+}
+
+void keel_deed_remapped(struct keel_deed *deed)
+{
+    if (!deed->ledger)
+        return;
+    deed->saved_errno = errno;
+    survey_mappings(deed);
+    keel_deed_dismiss(deed);
+}
+
+void keel_files_before_save(void)
+{
+    const int saved_errno = errno;
+    keel_files_drop_ledger();
+    errno = saved_errno;
+}
+
+void keel_files_go_on(void)
+{
+    struct keel_deed deed = {.saved_errno = errno};
+    deed.ledger = keel_files_ledger();
+    if (deed.ledger) {
+        /* A resumed job counts its epochs from the start again. */
+        keel_forget_answers();
+        if (deed.ledger->wanted)
+            survey_descriptors(&deed);
+        if (keel_files_mapped)
+            survey_mappings(&deed);
+    }
+    errno = deed.saved_errno;
+}

@@ -1,0 +1,123 @@
+/* Calls by which a program learns about a file without opening it. */
+#undef _FORTIFY_SOURCE /* its inline wrappers have the names that are defined here */
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "rank/files/deed.h"
+#include "rank/interpose/next.h"
+
+int stat(const char *name, struct stat *status)
+{
+    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(stat)(name, status));
+}
+
+int stat64(const char *name, struct stat64 *status)
+{
+    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(stat64)(name, status));
+}
+
+int lstat(const char *name, struct stat *status)
+{
+    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(lstat)(name, status));
+}
+
+int lstat64(const char *name, struct stat64 *status)
+{
+    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(lstat64)(name, status));
+}
+
+int fstatat(int folder, const char *name, struct stat *status, int flags)
+{
+    return KEEL_DO(keel_deed_look(folder, name), KEEL_NEXT(fstatat)(folder, name, status, flags));
+}
+
+int fstatat64(int folder, const char *name, struct stat64 *status, int flags)
+{
+    return KEEL_DO(keel_deed_look(folder, name), KEEL_NEXT(fstatat64)(folder, name, status, flags));
+}
+
+int statx(int folder, const char *name, int flags, unsigned mask, struct statx *status)
+{
+    return KEEL_DO(keel_deed_look(folder, name), KEEL_NEXT(statx)(folder, name, flags, mask, status));
+}
+
+int access(const char *name, int mode)
+{
+    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(access)(name, mode));
+}
+
+int eaccess(const char *name, int mode)
+{
+    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(eaccess)(name, mode));
+}
+
+int euidaccess(const char *name, int mode)
+{
+    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(euidaccess)(name, mode));
+}
+
+int faccessat(int folder, const char *name, int mode, int flags)
+{
+    return KEEL_DO(keel_deed_look(folder, name), KEEL_NEXT(faccessat)(folder, name, mode, flags));
+}
+
+int chdir(const char *name)
+{
+    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(chdir)(name));
+}
+
+ssize_t readlink(const char *name, char *target, size_t bytes)
+{
+    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(readlink)(name, target, bytes));
+}
+
+ssize_t readlinkat(int folder, const char *name, char *target, size_t bytes)
+{
+    return KEEL_DO(keel_deed_look(folder, name), KEEL_NEXT(readlinkat)(folder, name, target, bytes));
+}
+
+DIR *opendir(const char *name)
+{
+    struct keel_deed deed = keel_deed_list(AT_FDCWD, name);
+    DIR *listing = KEEL_NEXT(opendir)(name);
+    keel_deed_end(&deed, !listing);
+    return listing;
+}
+
+DIR *fdopendir(int fd)
+{
+    struct keel_deed deed = keel_deed_list(fd, "");
+    DIR *listing = KEEL_NEXT(fdopendir)(fd);
+    keel_deed_end(&deed, !listing);
+    return listing;
+}
+
+/* Programs built against a C library older than 2.33 call these. Each 64-bit platform has only one layout
+ * of the structure, so the version says nothing. */
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+#define OLD_STAT(function, flags)                                     \
+    int function(int version, const char *name, struct stat *status); \
+    int function(int version, const char *name, struct stat *status)  \
+    {                                                                 \
+        (void)version;                                                \
+        return fstatat(AT_FDCWD, name, status, flags);                \
+    }
+
+#define OLD_STAT_AT(function)                                                                \
+    int function(int version, int folder, const char *name, struct stat *status, int flags); \
+    int function(int version, int folder, const char *name, struct stat *status, int flags)  \
+    {                                                                                        \
+        (void)version;                                                                       \
+        return fstatat(folder, name, status, flags);                                         \
+    }
+
+OLD_STAT(__xstat, 0)
+OLD_STAT(__xstat64, 0)
+OLD_STAT(__lxstat, AT_SYMLINK_NOFOLLOW)
+OLD_STAT(__lxstat64, AT_SYMLINK_NOFOLLOW)
+OLD_STAT_AT(__fxstatat)
+OLD_STAT_AT(__fxstatat64)
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
