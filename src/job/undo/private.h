@@ -82,7 +82,7 @@ struct keel_undo {
 
 /* Those that take a path add the entry if it is missing. */
 struct keel_undo_name *keel_undo_name(struct keel_undo *undo, const char *path);
-struct keel_undo_file *keel_undo_file(struct keel_undo *undo, const char *path, const struct statx *status);
+struct keel_undo_file *keel_undo_file(struct keel_undo *undo, const char *path, uint64_t inode);
 struct keel_undo_file *keel_undo_find_file(struct keel_undo *undo, uint64_t inode);
 struct keel_undo_use *keel_undo_use(struct keel_undo_file *file, int rank);
 const struct keel_undo_use *keel_undo_find_use(const struct keel_undo_file *file, int rank);

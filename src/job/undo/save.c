@@ -140,7 +140,7 @@ static const char *reach(struct keel_undo *undo, const struct keel_file_question
                          struct keel_undo_file **file, struct statx *status)
 {
     if (keel_inspect(AT_FDCWD, question->paths, status) && keel_inode_key(status) == question->inode) {
-        *file = keel_undo_file(undo, question->paths, status);
+        *file = keel_undo_file(undo, question->paths, keel_inode_key(status));
         return question->paths;
     }
     *file = keel_undo_find_file(undo, question->inode);
@@ -211,7 +211,7 @@ static void before_chmod(const struct saving *saving, const struct keel_file_que
 
 static bool is_fresh(struct keel_undo *undo, const char *path, const struct statx *status)
 {
-    return !S_ISDIR(status->stx_mode) && keel_undo_file(undo, path, status)->fresh;
+    return !S_ISDIR(status->stx_mode) && keel_undo_file(undo, path, keel_inode_key(status))->fresh;
 }
 
 /* Before a name loses what it leads to. */
@@ -227,7 +227,7 @@ static void save_node(const struct saving *saving, const char *path, const struc
         return;
     }
     if (S_ISREG(mode)) {
-        struct keel_undo_file *file = keel_undo_file(undo, path, status);
+        struct keel_undo_file *file = keel_undo_file(undo, path, keel_inode_key(status));
         if (file->kept[0] || keel_records_keep(&undo->records, path, file->kept)) {
             add_plain(saving, KEEL_RECORD_KEPT, path, file->kept);
             return;
@@ -341,6 +341,8 @@ void keel_undo_save(struct keel_undo *undo, const struct keel_file_question *que
     case KEEL_FILE_CREATE:
     case KEEL_FILE_LINK:
         before_create(&saving, path, other, answer);
+        if (question->deed == KEEL_FILE_LINK && question->inode && !answer->again)
+            keel_undo_file(undo, path, question->inode);
         break;
     case KEEL_FILE_REMOVE:
         before_remove(&saving, path);

@@ -67,9 +67,8 @@ struct keel_undo_file *keel_undo_find_file(struct keel_undo *undo, uint64_t inod
     return find(&undo->files, inode);
 }
 
-struct keel_undo_file *keel_undo_file(struct keel_undo *undo, const char *path, const struct statx *status)
+struct keel_undo_file *keel_undo_file(struct keel_undo *undo, const char *path, uint64_t inode)
 {
-    const uint64_t inode = keel_inode_key(status);
     const bool known = find(&undo->files, inode);
     struct keel_undo_file *file = find_or_add(&undo->files, inode, path, sizeof *file);
     const struct keel_undo_name *name = find(&undo->names, keel_name_keys(path).key);

@@ -138,6 +138,8 @@ static NOINLINE void link_names(struct keel_deed *deed, int old_folder, const ch
         return;
     if (source.named)
         keel_question_add(&question, other.paths);
+    else
+        question.inode = source.inode;
     tell(deed, KEEL_FILE_LINK, target, &question);
 }
 

@@ -23,7 +23,7 @@ enum keel_file_deed {
     KEEL_FILE_WRITE, /* of `inode`; a truncation writes from the new size to KEEL_FILE_END */
     KEEL_FILE_CHMOD,
     KEEL_FILE_CREATE,
-    KEEL_FILE_LINK, /* the path is the new name; the other is the existing one, if there is any */
+    KEEL_FILE_LINK, /* the path is the new name; the other is the existing one, else see `inode` */
     KEEL_FILE_REMOVE,
     KEEL_FILE_RENAME, /* from the path to the other */
     KEEL_FILE_EXCHANGE,

@@ -4,20 +4,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "image/maps.h"
 #include "rank/files.h"
 #include "rank/files/announce.h"
-
-static uint64_t read_number(const char **text, unsigned base)
-{
-    static const char digits[] = "0123456789abcdef";
-    uint64_t value = 0;
-    for (const char *digit; (digit = memchr(digits, **text, base)); ++*text)
-        value = value * base + (uint64_t)(digit - digits);
-    return value;
-}
 
 static __attribute__((noinline)) void enter_use(struct keel_deed *deed, int fd, const char *name, int how)
 {
@@ -47,32 +40,27 @@ static __attribute__((noinline)) void survey_descriptors(struct keel_deed *deed)
     for (long got; (got = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;)
         for (long at = 0; at < got; at += ((struct dirent64 *)(entries + at))->d_reclen) {
             const char *name = entries + at + offsetof(struct dirent64, d_name);
-            const int fd = (int)read_number(&name, 10);
+            int fd = 0;
+            while (*name >= '0' && *name <= '9')
+                fd = 10 * fd + (*name++ - '0');
             if (!*name && fd != folder)
                 survey_descriptor(deed, fd);
         }
     syscall(SYS_close, folder);
 }
 
-/* `line` is "start-end rwxs offset major:minor inode   path". */
-static void survey_mapping(struct keel_deed *deed, const char *line)
+static void survey_mapping(struct keel_deed *deed, const struct keel_mapping *mapping)
 {
-    const uint64_t start = read_number(&line, 16);
-    line++;
-    const uint64_t bytes = read_number(&line, 16) - start;
-    const char *rights = line + 1;
-    const char *path = strchr(line, '/');
-    if (!path || rights[3] != 's')
+    if (!mapping->shared || mapping->name[0] != '/' ||
+        keel_look_at(AT_FDCWD, mapping->name, 0).type != S_IFREG)
         return;
-    line = rights + 5;
-    const uint64_t offset = read_number(&line, 16);
-    if (keel_look_at(AT_FDCWD, path, 0).type != S_IFREG)
-        return;
-    enter_use(deed, AT_FDCWD, path, KEEL_LOOK_READ);
-    const struct keel_access range = {
-        .deed = KEEL_FILE_WRITE, .start = offset, .end = offset + bytes, .mapped = true};
-    if (rights[1] == 'w')
-        keel_announce_access(deed, AT_FDCWD, path, range);
+    enter_use(deed, AT_FDCWD, mapping->name, KEEL_LOOK_READ);
+    const struct keel_access range = {.deed = KEEL_FILE_WRITE,
+                                      .start = mapping->file_offset,
+                                      .end = mapping->file_offset + (mapping->end - mapping->start),
+                                      .mapped = true};
+    if (mapping->protection & PROT_WRITE)
+        keel_announce_access(deed, AT_FDCWD, mapping->name, range);
 }
 
 static __attribute__((noinline)) void survey_mappings(struct keel_deed *deed)
@@ -85,14 +73,16 @@ static __attribute__((noinline)) void survey_mappings(struct keel_deed *deed)
     char text[PATH_MAX + 256];
     size_t held = 0;
     for (long got; (got = syscall(SYS_read, maps, text + held, sizeof text - held)) > 0;) {
-        char *line = text;
-        char *const end = text + held + got;
-        for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line))); line = newline + 1) {
-            *newline = '\0';
-            survey_mapping(deed, line);
-        }
-        held = (size_t)(end - line);
-        memmove(text, line, held);
+        held += (size_t)got;
+        char *last = memrchr(text, '\n', held);
+        if (!last)
+            continue;
+        *last++ = '\0';
+        struct keel_mapping mapping;
+        for (char *line = text; keel_maps_next(&line, &mapping);)
+            survey_mapping(deed, &mapping);
+        held -= (size_t)(last - text);
+        memmove(text, last, held);
     }
     syscall(SYS_close, maps);
 }
