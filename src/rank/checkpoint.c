@@ -1,6 +1,8 @@
 /* A rank's part in a checkpoint, and its way back from one. Once the threads are frozen, any of them may be
  * inside malloc or stdio, so nothing here uses those. */
+#include <dlfcn.h>
 #include <errno.h>
+#include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -137,6 +139,16 @@ void keel_checkpoint_stop(void)
         try_to_stop();
 }
 
+/* Where this library is. In a store's copy of the build, that is where an image finds the Keel it needs. */
+static const char *own_folder(char folder[PATH_MAX])
+{
+    Dl_info library;
+    if (!dladdr(&stopping, &library) || !realpath(library.dli_fname, folder))
+        return NULL;
+    *strrchr(folder, '/') = '\0';
+    return folder;
+}
+
 void keel_checkpoint_restore_if_asked(void)
 {
     const char *path = getenv(KEEL_ENV_IMAGE);
@@ -147,7 +159,8 @@ void keel_checkpoint_restore_if_asked(void)
     struct keel_error why;
     memcpy(note, &papers, sizeof papers);
     keel_hold();
-    keel_image_restore(path, note, &why);
+    char folder[PATH_MAX];
+    keel_image_restore(path, own_folder(folder), note, &why);
     if (!keel_agent_connect(&papers, NULL))
         keel_agent_last_words((struct keel_link_message){.kind = KEEL_LINK_UNRESTORABLE,
                                                          .rank = papers.rank,
