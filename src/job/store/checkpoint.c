@@ -302,7 +302,7 @@ void keel_store_image_path(const struct keel_store *store, int rank, char path[P
     snprintf(path, PATH_MAX, "%s/%s", store->folder.path, committed_name(store, image_part(rank)).text);
 }
 
-enum keel_status keel_store_verify(struct keel_store *store, struct keel_error *why)
+enum keel_status keel_store_verify(struct keel_store *store, const char *build, struct keel_error *why)
 {
     enum keel_status status = KEEL_OK;
     for (size_t part = 0; part < part_count(store) && status == KEEL_OK; part++) {
@@ -312,11 +312,13 @@ enum keel_status keel_store_verify(struct keel_store *store, struct keel_error *
         keel_close_quietly(fd);
         store->info.bytes += bytes;
     }
+    char stand_ins[PATH_MAX];
+    snprintf(stand_ins, sizeof stand_ins, "%s/lib", build);
     for (int rank = 0; rank < store->info.job.ranks && status == KEEL_OK; rank++) {
         char path[PATH_MAX];
         char executable[PATH_MAX];
         keel_store_image_path(store, rank, path);
-        status = keel_image_check(path, executable, sizeof executable, why);
+        status = keel_image_check(path, stand_ins, executable, sizeof executable, why);
     }
     return status;
 }

@@ -27,6 +27,6 @@ struct keel_store {
 };
 
 /* Checks every file of the committed checkpoint, and sets info.bytes. */
-enum keel_status keel_store_verify(struct keel_store *store, struct keel_error *why);
+enum keel_status keel_store_verify(struct keel_store *store, const char *build, struct keel_error *why);
 
 #endif

@@ -169,7 +169,8 @@ static enum keel_status decode(struct keel_store *store, int format, struct keel
     return KEEL_OK;
 }
 
-enum keel_status keel_store_open(const char *path, struct keel_store **store, struct keel_error *why)
+enum keel_status keel_store_open(const char *path, const char *build, struct keel_store **store,
+                                 struct keel_error *why)
 {
     struct keel_store *opened = *store = new_store();
     if (!opened)
@@ -180,7 +181,7 @@ enum keel_status keel_store_open(const char *path, struct keel_store **store, st
     if (status == KEEL_OK)
         status = decode(opened, format, why);
     if (status == KEEL_OK && !opened->info.finished && opened->info.checkpoint > 0)
-        status = keel_store_verify(opened, why);
+        status = keel_store_verify(opened, build, why);
     return hand_over(opened, status, store);
 }
 

@@ -49,8 +49,10 @@ enum keel_status keel_store_delegate(const char *path, const char *build, char c
                                      struct keel_error *why);
 
 /* Locks an existing store and checks all of it, images, program and libraries included. Changes nothing.
- * A finished job's store opens too: say so, and exit with its status. */
-enum keel_status keel_store_open(const char *path, struct keel_store **store, struct keel_error *why);
+ * The libraries of `build` stand in for Keel's original ones. A finished job's store opens too: say so, and
+ * exit with its status. */
+enum keel_status keel_store_open(const char *path, const char *build, struct keel_store **store,
+                                 struct keel_error *why);
 
 enum keel_store_end {
     KEEL_STORE_FINISHED, /* the job is over for good: removes a default store, and empties a named one */
