@@ -66,6 +66,9 @@ static int scan(const struct keel_form *form, MPI_Comm comm, const struct operan
     if (keel_arg_intracomm(&order.call) && keel_arg_count(&order.call, count, "count")) {
         bool gets_result = kind == KEEL_SCAN || order.call.comm->rank > 0;
         describe(&order, operands, count, gets_result ? count : UNUSED, true);
+        /* The first rank has no result, but must not go on alone after a mistake that stops the others. */
+        if (!gets_result && operands->recvbuf && operands->recvbuf == operands->sendbuf)
+            keel_order_check_apart(&order, order.collective.send.first, order.collective.send.first);
     }
     return keel_order_end(&order);
 }
