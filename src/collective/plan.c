@@ -69,6 +69,20 @@ void keel_plan_combine(struct keel_plan *plan, void *out, const void *left, cons
                                       .count = bytes / plan->collective.combiner.element_bytes});
 }
 
+void keel_plan_announce_size(struct keel_plan *plan)
+{
+    keel_plan_send(plan, keel_plan_around(plan, 1),
+                   keel_data_bytes(&plan->collective.send.first.bytes, sizeof(size_t)));
+    keel_plan_recv(plan, keel_plan_around(plan, -1), keel_data_bytes(&plan->announced_bytes, sizeof(size_t)));
+}
+
+void keel_plan_verify_size(struct keel_plan *plan)
+{
+    add_step(plan, (struct keel_step){.kind = KEEL_STEP_VERIFY,
+                                      .peer = keel_plan_around(plan, -1),
+                                      .data.bytes = plan->collective.send.first.bytes});
+}
+
 char *keel_plan_scratch(struct keel_plan *plan, size_t bytes)
 {
     assert(plan->scratch_count < KEEL_PLAN_SCRATCHES);

@@ -8,7 +8,14 @@
 
 #include "collective/collective.h"
 
-enum keel_step_kind { KEEL_STEP_SEND, KEEL_STEP_RECV, KEEL_STEP_FENCE, KEEL_STEP_COPY, KEEL_STEP_COMBINE };
+enum keel_step_kind {
+    KEEL_STEP_SEND,
+    KEEL_STEP_RECV,
+    KEEL_STEP_FENCE,
+    KEEL_STEP_COPY,
+    KEEL_STEP_COMBINE,
+    KEEL_STEP_VERIFY,
+};
 
 struct keel_step {
     enum keel_step_kind kind;
@@ -58,6 +65,7 @@ struct keel_plan {
     keel_plan_fn *on_done;
     void *argument;
     struct keel_mismatch mismatch;
+    size_t announced_bytes; /* see keel_plan_announce_size */
 
     /* Memory, which is kept when the plan is made anew. */
     struct keel_step *steps;
@@ -85,6 +93,11 @@ void keel_plan_recv(struct keel_plan *plan, int peer, struct keel_data data);
 void keel_plan_fence(struct keel_plan *plan);
 void keel_plan_copy(struct keel_plan *plan, struct keel_data to, struct keel_data from);
 void keel_plan_combine(struct keel_plan *plan, void *out, const void *left, const void *right, size_t bytes);
+
+/* Pieces of operands that differ in size may well be alike, so members compare the whole's size round
+ * the ring. There is a fence between the two. */
+void keel_plan_announce_size(struct keel_plan *plan);
+void keel_plan_verify_size(struct keel_plan *plan);
 
 /* Ends turn 0, 1, ... of a loop over peers, with a fence now and then to bound what is in flight. */
 void keel_plan_pace(struct keel_plan *plan, int turn);

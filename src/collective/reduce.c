@@ -247,6 +247,9 @@ static void combine_node(struct keel_plan *plan, const struct shares *shares, st
 static void reduce_piece(struct keel_plan *plan, const struct shares *shares, const char *out)
 {
     struct keel_data result = keel_data_bytes(out, piece_of(shares, shares->operand, plan->rank).bytes);
+    bool verifies = shares->done_bytes == 0 && shares->longest_bytes >= LEAST_PIECE_BYTES;
+    if (verifies)
+        keel_plan_announce_size(plan);
     for (int turn = 1; turn < plan->size; turn++) {
         int to = keel_plan_around(plan, turn);
         int from = keel_plan_around(plan, -turn);
@@ -258,6 +261,8 @@ static void reduce_piece(struct keel_plan *plan, const struct shares *shares, co
         keel_plan_pace(plan, turn);
     }
     keel_plan_fence(plan);
+    if (verifies)
+        keel_plan_verify_size(plan);
     struct tree tree = tree_of(plan);
     for (int leaf = 0; leaf < tree.pairs; leaf++)
         combine_node(plan, shares, pair_node(leaf), result);

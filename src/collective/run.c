@@ -102,6 +102,9 @@ static bool advance(struct keel_plan *plan)
             keel_data_copy(&step->data, &step->from);
             check_size(plan, step, step->from.bytes);
             break;
+        case KEEL_STEP_VERIFY:
+            check_size(plan, step, plan->announced_bytes);
+            break;
         case KEEL_STEP_COMBINE: {
             const struct keel_combiner *combiner = &plan->collective.combiner;
             combiner->apply(combiner->state, step->data.base, step->left, step->right, step->count);

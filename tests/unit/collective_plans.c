@@ -197,6 +197,25 @@ static void a_wrong_count_fails_an_allreduce_everywhere_and_spoils_no_other(void
     }
 }
 
+static void long_operands_of_different_sizes_fail_though_their_pieces_are_alike(void **state)
+{
+    (void)state;
+    enum { SIZE = 4, COUNT = 1 << 17 };
+    static int operands[SIZE][2 * COUNT];
+    struct keel_plan *plans[SIZE];
+    form_teams(SIZE, 0);
+    for (int rank = 0; rank < SIZE; rank++)
+        plans[rank] =
+            begin(rank, keel_allreduce(operands[rank], operands[rank], rank ? COUNT : 2 * COUNT, sum));
+    world_run(&world);
+    assert_int_equal(keel_plan_mismatch(plans[1])->bytes, sizeof operands[0]);
+    for (int rank = 0; rank < SIZE; rank++) {
+        assert_true(keel_plan_done(plans[rank]));
+        assert_non_null(keel_plan_mismatch(plans[rank]));
+        keel_plan_release(plans[rank]);
+    }
+}
+
 /* Two ranks on a ring are each other's neighbours on both sides. */
 static void paired_neighbours_get_what_was_sent_their_way(void **state)
 {
@@ -232,6 +251,7 @@ int main(void)
         cmocka_unit_test(a_cached_plan_serves_any_team_of_its_shape_and_no_other),
         cmocka_unit_test(a_broken_broadcast_fails_all_below_the_break),
         cmocka_unit_test(a_wrong_count_fails_an_allreduce_everywhere_and_spoils_no_other),
+        cmocka_unit_test(long_operands_of_different_sizes_fail_though_their_pieces_are_alike),
         cmocka_unit_test(paired_neighbours_get_what_was_sent_their_way),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
