@@ -8,6 +8,7 @@
 #include "base/bits.h"
 #include "base/clock.h"
 #include "image/image.h"
+#include "image/interruption.h"
 #include "image/machine.h"
 #include "image/process.h"
 #include "image/sys.h"
@@ -37,7 +38,6 @@ static struct {
 
 static void (*_Atomic request_handler)(void);
 static struct keel_signal_action library_action;
-static KEEL_STATIC_TLS volatile unsigned interruptions;
 
 static void sleep_on(atomic_uint *word, unsigned value, const struct timespec *timeout)
 {
@@ -150,7 +150,7 @@ static void serve_request(void)
 
 static void on_signal(int signal, siginfo_t *info, void *context)
 {
-    interruptions++;
+    keel_interruption_begin();
     if (info->si_code != SI_QUEUE) {
         /* The C library's own use of it, for setuid and its kin. */
         if (library_action.flags & SA_SIGINFO)
@@ -160,6 +160,7 @@ static void on_signal(int signal, siginfo_t *info, void *context)
     } else {
         serve_request();
     }
+    keel_interruption_end(context);
 }
 
 static void *do_nothing(void *argument)
@@ -205,11 +206,6 @@ void keel_image_listen(void (*on_request)(void))
 {
     request_handler = on_request;
     ensure_signal();
-}
-
-unsigned keel_image_interruptions(void)
-{
-    return interruptions;
 }
 
 static long count_threads(void)
@@ -303,7 +299,12 @@ static void release_others(void)
 void keel_image_thaw(void)
 {
     uint64_t mask = freeze.signal_mask;
+    const struct keel_thread *leader = keel_frozen_leader();
+    if (freeze.stopped && leader->leads && leader->interrupted)
+        keel_interruption_favour_leader();
     release_others();
+    if (!keel_interrupted())
+        keel_interruption_await_leader();
     KEEL_SYS(rt_sigprocmask, SIG_SETMASK, &mask, 0, sizeof mask);
 }
 

@@ -16,9 +16,15 @@
  * dynamic loader: the sender repeats it. */
 void keel_image_listen(void (*on_request)(void));
 
-/* How often that signal has interrupted the calling thread. A sleep that ends with EINTR while this
- * changes was cut short by Keel, not by the program's own signals. */
+/* How often that signal has interrupted the calling thread. */
 unsigned keel_image_interruptions(void);
+
+/* Whether that signal, and none of the program's own, has ended a system call of this thread with EINTR since
+ * this was last asked. */
+bool keel_image_cut_short(void);
+
+/* `hook` runs in each thread that the signal has interrupted, just before the thread goes on. */
+void keel_image_on_resume(void (*hook)(void));
 
 /* Blocks this thread's signals and stops every other thread. One thread at a time may try. On failure
  * nothing stays stopped. */

@@ -17,7 +17,7 @@ struct keel_thread {
     uint64_t thread_pointer;
     int tid, new_tid;
     int library_tid; /* what the C library takes for its id */
-    bool leads;
+    bool leads, interrupted;
     bool pinned; /* see keel_image_pin_tid */
     int *cleared_at_exit;
     void *robust_list;

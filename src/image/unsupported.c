@@ -20,6 +20,15 @@ unsigned keel_image_interruptions(void)
     return 0;
 }
 
+bool keel_image_cut_short(void)
+{
+    return false;
+}
+
+void keel_image_on_resume(void (*hook)(void))
+{
+}
+
 enum keel_status keel_image_freeze(struct keel_error *why)
 {
     return unsupported(why);

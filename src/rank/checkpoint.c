@@ -12,6 +12,7 @@
 #include "rank/clocks.h"
 #include "rank/files.h"
 #include "rank/hold.h"
+#include "rank/pid.h"
 #include "rank/process.h"
 
 _Static_assert(sizeof(struct keel_papers) <= KEEL_IMAGE_NOTE_BYTES, "the papers travel in the note");
@@ -48,6 +49,7 @@ static void rejoin(const char *note)
     keel_process.link_fd = -1;
     keel_process.restores++;
     keel_clocks_after_restore();
+    keel_pid_note();
     if (keel_process_greet(&papers, &stop_now, &why) || keel_shared_remap(&why)) {
         if (keel_process.link_fd >= 0)
             keel_agent_last_words((struct keel_link_message){.kind = KEEL_LINK_ABORT, .status = EXIT_FAILURE},
@@ -76,6 +78,7 @@ static bool save(int fd, struct keel_error *why)
         keel_fail(why, KEEL_ERR_SYSTEM, "it has too many open files; raise ulimit -n");
     if (!why->status) {
         keel_clocks_before_save();
+        keel_pid_note();
         keel_files_before_save();
         why->status = keel_image_save(&image, why);
     }

@@ -111,6 +111,16 @@ int keel_clock_read(clockid_t clock, struct timespec *time)
     return 0;
 }
 
+uint64_t keel_clock_peek_ns(clockid_t clock)
+{
+    uint64_t ns = 0;
+    if (clock < 0 || clock >= CLOCKS)
+        host_clock(clock, &ns);
+    else
+        read_clock(&clock, &ns);
+    return ns;
+}
+
 double keel_rank_time(void)
 {
     struct timespec now = {0};

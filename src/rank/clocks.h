@@ -3,12 +3,16 @@
 #ifndef KEEL_RANK_CLOCKS_H
 #define KEEL_RANK_CLOCKS_H
 
+#include <stdint.h>
 #include <sys/resource.h>
 #include <time.h>
 
 /* As clock_gettime and getrusage, journalled. */
 int keel_clock_read(clockid_t clock, struct timespec *time);
 int keel_usage_read(int who, struct rusage *usage);
+
+/* What the program's clock shows, for Keel's own use: not journalled. 0 if there is no such clock. */
+uint64_t keel_clock_peek_ns(clockid_t clock);
 
 /* For absolute timeouts: the host's time at which the program's clock shows `time`. One that is not a
  * valid time comes back as it is. */
