@@ -30,7 +30,7 @@ pid_t keel_pid_ask(long call)
     }
 }
 
-const char *keel_pid_path_to_host(const char *path, char buffer[PATH_MAX])
+const char *keel_pid_path_to_host(const char *path, char buffer[KEEL_PID_PATH_BYTES])
 {
     if (first == present || !path || strncmp(path, "/proc/", strlen("/proc/")) != 0)
         return path;
@@ -38,5 +38,7 @@ const char *keel_pid_path_to_host(const char *path, char buffer[PATH_MAX])
     int length = snprintf(folder, sizeof folder, "/proc/%d", first);
     if (strncmp(path, folder, length) != 0 || (path[length] != '/' && path[length] != '\0'))
         return path;
-    return snprintf(buffer, PATH_MAX, "/proc/%d%s", present, path + length) < PATH_MAX ? buffer : path;
+    return snprintf(buffer, KEEL_PID_PATH_BYTES, "/proc/%d%s", present, path + length) < KEEL_PID_PATH_BYTES
+               ? buffer
+               : path;
 }

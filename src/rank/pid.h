@@ -3,7 +3,6 @@
 #ifndef KEEL_RANK_PID_H
 #define KEEL_RANK_PID_H
 
-#include <limits.h>
 #include <sys/types.h>
 
 /* Called while the process is frozen, before a save and after a restore. */
@@ -15,7 +14,10 @@ pid_t keel_pid_to_host(pid_t pid);
 /* The result of a system call without arguments that gives an id, as the program is to see it. */
 pid_t keel_pid_ask(long call);
 
-/* Returns `path`, unless it lies in /proc under the program's id: then, in `buffer`, the host's path. */
-const char *keel_pid_path_to_host(const char *path, char buffer[PATH_MAX]);
+enum { KEEL_PID_PATH_BYTES = 128 };
+
+/* `path`, unless it lies in /proc under the program's id: then the host's path, until the block ends. */
+#define KEEL_HOST_PATH(path) keel_pid_path_to_host((path), (char[KEEL_PID_PATH_BYTES]){0})
+const char *keel_pid_path_to_host(const char *path, char buffer[KEEL_PID_PATH_BYTES]);
 
 #endif

@@ -8,60 +8,65 @@
 
 #include "rank/files/deed.h"
 #include "rank/interpose/next.h"
+#include "rank/pid.h"
 
 int stat(const char *name, struct stat *status)
 {
-    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(stat)(name, status));
+    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(stat)(KEEL_HOST_PATH(name), status));
 }
 
 int stat64(const char *name, struct stat64 *status)
 {
-    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(stat64)(name, status));
+    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(stat64)(KEEL_HOST_PATH(name), status));
 }
 
 int lstat(const char *name, struct stat *status)
 {
-    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(lstat)(name, status));
+    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(lstat)(KEEL_HOST_PATH(name), status));
 }
 
 int lstat64(const char *name, struct stat64 *status)
 {
-    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(lstat64)(name, status));
+    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(lstat64)(KEEL_HOST_PATH(name), status));
 }
 
 int fstatat(int folder, const char *name, struct stat *status, int flags)
 {
-    return KEEL_DO(keel_deed_look(folder, name), KEEL_NEXT(fstatat)(folder, name, status, flags));
+    return KEEL_DO(keel_deed_look(folder, name),
+                   KEEL_NEXT(fstatat)(folder, KEEL_HOST_PATH(name), status, flags));
 }
 
 int fstatat64(int folder, const char *name, struct stat64 *status, int flags)
 {
-    return KEEL_DO(keel_deed_look(folder, name), KEEL_NEXT(fstatat64)(folder, name, status, flags));
+    return KEEL_DO(keel_deed_look(folder, name),
+                   KEEL_NEXT(fstatat64)(folder, KEEL_HOST_PATH(name), status, flags));
 }
 
 int statx(int folder, const char *name, int flags, unsigned mask, struct statx *status)
 {
-    return KEEL_DO(keel_deed_look(folder, name), KEEL_NEXT(statx)(folder, name, flags, mask, status));
+    return KEEL_DO(keel_deed_look(folder, name),
+                   KEEL_NEXT(statx)(folder, KEEL_HOST_PATH(name), flags, mask, status));
 }
 
 int access(const char *name, int mode)
 {
-    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(access)(name, mode));
+    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(access)(KEEL_HOST_PATH(name), mode));
 }
 
 int eaccess(const char *name, int mode)
 {
-    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(eaccess)(name, mode));
+    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(eaccess)(KEEL_HOST_PATH(name), mode));
 }
 
 int euidaccess(const char *name, int mode)
 {
-    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(euidaccess)(name, mode));
+    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(euidaccess)(KEEL_HOST_PATH(name), mode));
 }
 
 int faccessat(int folder, const char *name, int mode, int flags)
 {
-    return KEEL_DO(keel_deed_look(folder, name), KEEL_NEXT(faccessat)(folder, name, mode, flags));
+    return KEEL_DO(keel_deed_look(folder, name),
+                   KEEL_NEXT(faccessat)(folder, KEEL_HOST_PATH(name), mode, flags));
 }
 
 int chdir(const char *name)
@@ -71,18 +76,19 @@ int chdir(const char *name)
 
 ssize_t readlink(const char *name, char *target, size_t bytes)
 {
-    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(readlink)(name, target, bytes));
+    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(readlink)(KEEL_HOST_PATH(name), target, bytes));
 }
 
 ssize_t readlinkat(int folder, const char *name, char *target, size_t bytes)
 {
-    return KEEL_DO(keel_deed_look(folder, name), KEEL_NEXT(readlinkat)(folder, name, target, bytes));
+    return KEEL_DO(keel_deed_look(folder, name),
+                   KEEL_NEXT(readlinkat)(folder, KEEL_HOST_PATH(name), target, bytes));
 }
 
 DIR *opendir(const char *name)
 {
     struct keel_deed deed = keel_deed_list(AT_FDCWD, name);
-    DIR *listing = KEEL_NEXT(opendir)(name);
+    DIR *listing = KEEL_NEXT(opendir)(KEEL_HOST_PATH(name));
     keel_deed_end(&deed, !listing);
     return listing;
 }

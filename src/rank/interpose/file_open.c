@@ -7,6 +7,7 @@
 
 #include "rank/files/deed.h"
 #include "rank/interpose/next.h"
+#include "rank/pid.h"
 
 /* What fortified programs call when the flags are not constant. */
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
@@ -19,22 +20,22 @@ int __openat64_2(int folder, const char *name, int flags);
 
 int __open_2(const char *name, int flags)
 {
-    return OPEN(AT_FDCWD, name, flags, KEEL_NEXT(__open_2)(name, flags));
+    return OPEN(AT_FDCWD, name, flags, KEEL_NEXT(__open_2)(KEEL_HOST_PATH(name), flags));
 }
 
 int __open64_2(const char *name, int flags)
 {
-    return OPEN(AT_FDCWD, name, flags, KEEL_NEXT(__open64_2)(name, flags));
+    return OPEN(AT_FDCWD, name, flags, KEEL_NEXT(__open64_2)(KEEL_HOST_PATH(name), flags));
 }
 
 int __openat_2(int folder, const char *name, int flags)
 {
-    return OPEN(folder, name, flags, KEEL_NEXT(__openat_2)(folder, name, flags));
+    return OPEN(folder, name, flags, KEEL_NEXT(__openat_2)(folder, KEEL_HOST_PATH(name), flags));
 }
 
 int __openat64_2(int folder, const char *name, int flags)
 {
-    return OPEN(folder, name, flags, KEEL_NEXT(__openat64_2)(folder, name, flags));
+    return OPEN(folder, name, flags, KEEL_NEXT(__openat64_2)(folder, KEEL_HOST_PATH(name), flags));
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
@@ -53,22 +54,24 @@ int __openat64_2(int folder, const char *name, int flags)
 
 int open(const char *name, int flags, ...)
 {
-    return OPEN(AT_FDCWD, name, flags, KEEL_NEXT(open)(name, flags, MODE_AFTER(flags)));
+    return OPEN(AT_FDCWD, name, flags, KEEL_NEXT(open)(KEEL_HOST_PATH(name), flags, MODE_AFTER(flags)));
 }
 
 int open64(const char *name, int flags, ...)
 {
-    return OPEN(AT_FDCWD, name, flags, KEEL_NEXT(open64)(name, flags, MODE_AFTER(flags)));
+    return OPEN(AT_FDCWD, name, flags, KEEL_NEXT(open64)(KEEL_HOST_PATH(name), flags, MODE_AFTER(flags)));
 }
 
 int openat(int folder, const char *name, int flags, ...)
 {
-    return OPEN(folder, name, flags, KEEL_NEXT(openat)(folder, name, flags, MODE_AFTER(flags)));
+    return OPEN(folder, name, flags,
+                KEEL_NEXT(openat)(folder, KEEL_HOST_PATH(name), flags, MODE_AFTER(flags)));
 }
 
 int openat64(int folder, const char *name, int flags, ...)
 {
-    return OPEN(folder, name, flags, KEEL_NEXT(openat64)(folder, name, flags, MODE_AFTER(flags)));
+    return OPEN(folder, name, flags,
+                KEEL_NEXT(openat64)(folder, KEEL_HOST_PATH(name), flags, MODE_AFTER(flags)));
 }
 
 int creat(const char *name, mode_t mode)
@@ -96,7 +99,7 @@ static int flags_of(const char *mode)
 static FILE *open_stream(FILE *(*next)(const char *, const char *), const char *name, const char *mode)
 {
     struct keel_deed deed = keel_deed_open(KEEL_BY_PROGRAM, AT_FDCWD, name, flags_of(mode));
-    FILE *stream = next(name, mode);
+    FILE *stream = next(KEEL_HOST_PATH(name), mode);
     keel_deed_end(&deed, !stream);
     return stream;
 }

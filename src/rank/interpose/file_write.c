@@ -7,6 +7,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "image/image.h"
 #include "rank/files/deed.h"
 #include "rank/interpose/next.h"
 
@@ -25,9 +26,19 @@ static struct keel_deed gathering(int fd, int64_t offset, const struct iovec *pa
     return writing(fd, offset, bytes);
 }
 
+/* A checkpoint's signal makes a write that waits for room in a pipe return with part of its bytes. */
 ssize_t write(int fd, const void *data, size_t bytes)
 {
-    return KEEL_DO(writing(fd, KEEL_AT_POSITION, bytes), KEEL_NEXT(write)(fd, data, bytes));
+    for (size_t done = 0;;) {
+        const unsigned interruptions = keel_image_interruptions();
+        const ssize_t wrote = KEEL_DO(writing(fd, KEEL_AT_POSITION, bytes - done),
+                                      KEEL_NEXT(write)(fd, (const char *)data + done, bytes - done));
+        if (wrote <= 0)
+            return done ? (ssize_t)done : wrote;
+        done += (size_t)wrote;
+        if (done == bytes || keel_image_interruptions() == interruptions)
+            return (ssize_t)done;
+    }
 }
 
 ssize_t pwrite(int fd, const void *data, size_t bytes, off_t offset)
@@ -42,7 +53,19 @@ ssize_t pwrite64(int fd, const void *data, size_t bytes, off64_t offset)
 
 ssize_t writev(int fd, const struct iovec *parts, int count)
 {
-    return KEEL_DO(gathering(fd, KEEL_AT_POSITION, parts, count), KEEL_NEXT(writev)(fd, parts, count));
+    const unsigned interruptions = keel_image_interruptions();
+    ssize_t done =
+        KEEL_DO(gathering(fd, KEEL_AT_POSITION, parts, count), KEEL_NEXT(writev)(fd, parts, count));
+    if (done <= 0 || keel_image_interruptions() == interruptions)
+        return done;
+    size_t end = 0;
+    for (int i = 0; i < count && (size_t)done >= end; i++) {
+        end += parts[i].iov_len;
+        const size_t rest = end > (size_t)done ? end - (size_t)done : 0;
+        const ssize_t wrote = rest ? write(fd, (char *)parts[i].iov_base + parts[i].iov_len - rest, rest) : 0;
+        done += wrote > 0 ? wrote : 0;
+    }
+    return done;
 }
 
 ssize_t pwritev(int fd, const struct iovec *parts, int count, off_t offset)

@@ -129,15 +129,3 @@ int pthread_rwlock_unlock(pthread_rwlock_t *rwlock)
     int (*next)(pthread_rwlock_t *) = KEEL_NEXT(pthread_rwlock_unlock);
     return RELEASE(__atomic_load_n(&rwlock->__data.__cur_writer, __ATOMIC_RELAXED), next(rwlock));
 }
-
-/* A lookup takes the loader's lock. Made later, with one of the program's held, it could deadlock with a
- * library's constructor. */
-__attribute__((constructor)) static void look_up_early(void)
-{
-    pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
-    if (pthread_mutex_lock(&mutex) == 0 && pthread_mutex_trylock(&mutex) != 0)
-        pthread_mutex_unlock(&mutex);
-    if (pthread_rwlock_wrlock(&rwlock) == 0)
-        pthread_rwlock_unlock(&rwlock);
-}

@@ -1,6 +1,7 @@
 /* The C library's functions that give or take a process id, in terms of the program's: rank/pid.h. */
 #include "rank/pid.h"
 
+#include <limits.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -32,7 +33,6 @@ pid_t getpgrp(void)
     return keel_pid_ask(SYS_getpgrp);
 }
 
-/* These two are called from signal handlers, where no symbol may be looked up. */
 int kill(pid_t pid, int sig)
 {
     return (int)syscall(SYS_kill,
