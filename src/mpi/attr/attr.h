@@ -39,6 +39,16 @@ void keel_attrs_copy(struct keel_call *call, struct keel_object *owner, struct k
  * fails, and the object must then not be freed. */
 void keel_attrs_clear(struct keel_call *call, struct keel_object *owner, struct keel_attrs *attrs);
 
+/* Whether `keyval` is the predefined key `constant`. MPICH numbers each one higher in Fortran than in C. */
+static inline bool keel_is_predefined_key(int keyval, int constant)
+{
+#ifdef KEEL_ABI_MPICH
+    return keyval == constant || keyval == constant + 1;
+#else
+    return keyval == constant;
+#endif
+}
+
 /* Answers a get of a predefined key: C receives `pointer`, and Fortran `number`. */
 void keel_attr_give(enum keel_language language, void *value, const void *pointer, MPI_Aint number);
 

@@ -13,6 +13,8 @@ enum keel_lane {
     KEEL_LANE_COLLECTIVE,
     KEEL_LANE_WHOLE,       /* the team of both sides of an intercommunicator */
     KEEL_LANE_TAGGED,      /* constructors that only some members call */
+    KEEL_LANE_LEADERS,     /* between the leaders who make an intercommunicator */
+    KEEL_LANE_FOLLOWERS,   /* from those leaders to their groups */
     KEEL_LANE_PARTITIONED, /* the pairing of partitioned requests */
     KEEL_LANES = 8,
 };
@@ -31,9 +33,8 @@ struct keel_comm {
     struct keel_group *both;
     struct keel_team whole;
 
-    struct keel_session *session;    /* a reference; NULL in the world model */
     struct keel_send_buffer *buffer; /* for buffered sends, or NULL */
-    struct keel_info *hints;         /* or NULL */
+    unsigned assertions;             /* a bit for each hint that the program has set to true */
     struct keel_attrs attrs;
     char name[MPI_MAX_OBJECT_NAME];
 };
@@ -48,6 +49,8 @@ static inline struct keel_comm *keel_comm_find(MPI_Comm handle)
         return keel_comm_world;
     if (handle == MPI_COMM_SELF)
         return keel_comm_self;
+    if (KEEL_UNLIKELY(!keel_is_open()))
+        return NULL;
     return keel_handle_find(KEEL_KIND_COMM, KEEL_BITS(handle));
 }
 
@@ -80,6 +83,13 @@ static inline struct keel_call keel_call_on_comm(const char *name, MPI_Comm hand
 /* Require call->comm to be of one sort, and return whether the call is still free of errors. */
 bool keel_arg_intracomm(struct keel_call *call);
 bool keel_arg_intercomm(struct keel_call *call);
+
+static inline bool keel_arg_tag(struct keel_call *call, int tag, const char *argument)
+{
+    if (KEEL_UNLIKELY(tag < 0))
+        keel_call_fail(call, MPI_ERR_TAG, "%s is negative (%d)", argument, tag);
+    return keel_call_ok(call);
+}
 
 static inline MPI_Comm keel_comm_handle(const struct keel_comm *comm)
 {

@@ -22,10 +22,16 @@ struct keel_call {
     struct keel_comm *comm;       /* set by keel_call_on_comm; NULL if the handle was bad */
     int err;                      /* an MPI error code */
     bool entered;                 /* false in a query */
+    bool holds_subject;           /* see keel_call_blame */
 };
 
 /* The world model, if it is initialised and not finalised, and each open session count one. */
 extern _Atomic int keel_open_models;
+
+static inline bool keel_is_open(void)
+{
+    return atomic_load_explicit(&keel_open_models, memory_order_relaxed) != 0;
+}
 
 /* Records an error unless the call has one already. The text names the argument and
  * its value; the call's name is put before it. */
@@ -38,6 +44,9 @@ static inline void keel_call_adopt(struct keel_call *call, int code)
     if (call->err == MPI_SUCCESS)
         call->err = code;
 }
+
+/* For a call that has just failed: raises the error on `subject`, which is kept alive until then. */
+void keel_call_blame(struct keel_call *call, struct keel_subject *subject) __attribute__((cold));
 
 void keel_call_fail_closed(struct keel_call *call) __attribute__((cold));
 int keel_call_raise(struct keel_call *call) __attribute__((cold));
@@ -56,7 +65,7 @@ static inline struct keel_call keel_call_anytime(const char *name)
 
 static inline void keel_call_check_open(struct keel_call *call)
 {
-    if (KEEL_UNLIKELY(atomic_load_explicit(&keel_open_models, memory_order_relaxed) == 0))
+    if (KEEL_UNLIKELY(!keel_is_open()))
         keel_call_fail_closed(call);
 }
 
@@ -146,6 +155,12 @@ static inline void *keel_arg_object(struct keel_call *call, enum keel_kind kind,
 
 /* Zeroed memory for free(), or NULL and MPI_ERR_NO_MEM. It is not NULL for a count of 0. */
 void *keel_call_alloc(struct keel_call *call, size_t count, size_t bytes);
+
+/* A copy for free(), or NULL and MPI_ERR_NO_MEM. */
+char *keel_call_copy_text(struct keel_call *call, const char *text);
+
+/* keel_handle_add, with an error in place of 0. */
+uint32_t keel_call_add_handle(struct keel_call *call, enum keel_kind kind, void *object);
 
 /* Zeroed memory that begins with a keel_object, which has a handle and one reference; or NULL and an
  * error. `destroy` ends by calling free(). */

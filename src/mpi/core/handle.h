@@ -1,6 +1,6 @@
 /* Handles, and the counted objects that they name.
  *
- * A handle is 32 bits in both interfaces: two set bits that no predefined handle has, a generation and
+ * A handle is a positive int in both interfaces: a prefix that no predefined handle has, a generation and
  * an index into one table. A slot remembers the kind and the exact handle of its object, so a stale,
  * garbage or misplaced handle finds nothing. Predefined handles are not in the table: each kind's own
  * lookup knows them. */
@@ -29,6 +29,8 @@ enum keel_kind {
     KEEL_KIND_SESSION,
 };
 
+enum { KEEL_KIND_BITS = 8 };
+
 /* Between a handle of any type, integer or pointer, and its number. */
 #define KEEL_BITS(handle) \
     (sizeof(handle) == sizeof(uint32_t) ? (uintptr_t)(uint32_t)(uintptr_t)(handle) : (uintptr_t)(handle))
@@ -52,7 +54,7 @@ extern struct keel_handle_table keel_handles;
 
 static inline uint64_t keel_seal(enum keel_kind kind, uintptr_t bits)
 {
-    return (uint64_t)bits << 8 | kind;
+    return (uint64_t)bits << KEEL_KIND_BITS | kind;
 }
 
 /* The object, or NULL. It may be called outside keel_rank_enter. */

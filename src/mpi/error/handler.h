@@ -10,6 +10,12 @@ struct keel_errhandler {
     enum keel_kind serves; /* 0 for a predefined one, which serves all */
     enum keel_language language;
     keel_callback *function;
+    int64_t given; /* how many of its references are the program's */
+
+    /* Of MPICH's MPIX_Xxx_create_errhandler_x, whose functions take values and a state. */
+    bool stateful;
+    void *state;
+    void (*destroy_state)(void *state);
 };
 
 extern struct keel_errhandler keel_errors_are_fatal, keel_errors_abort, keel_errors_return;
@@ -24,9 +30,15 @@ void keel_subject_use(struct keel_subject *subject, struct keel_errhandler *hand
 struct keel_errhandler *keel_arg_errhandler(struct keel_call *call, MPI_Errhandler handle,
                                             enum keel_kind serves);
 
+/* Leaves Keel, which the call has entered, and runs the handler of its subject. */
+void keel_errhandler_run(struct keel_call *call, int code);
+
 /* The whole of MPI_Xxx_create_errhandler, for any language. */
 int keel_errhandler_create(const char *name, enum keel_kind serves, enum keel_language language,
                            keel_callback *function, MPI_Errhandler *handle);
+
+int keel_errhandler_create_stateful(const char *name, enum keel_kind serves, keel_callback *function,
+                                    void (*destroy_state)(void *state), void *state, MPI_Errhandler *handle);
 
 /* The work of MPI_Xxx_set_errhandler and MPI_Xxx_get_errhandler, on call->subject. */
 void keel_errhandler_set(struct keel_call *call, MPI_Errhandler handle);

@@ -27,7 +27,7 @@ struct keel_task_ops {
      * inside keel_task_complete if the program freed the request before that. Returns an error code. */
     int (*destroy)(struct keel_task *task);
 
-    bool collective; /* freeing the request while it is active is an error */
+    bool collective; /* or partitioned: freeing the request while it is active is an error */
     bool lingers;    /* once freed it may never complete, so finalisation does not wait for it */
 };
 
@@ -45,8 +45,9 @@ struct keel_task {
     struct keel_request request;
     const struct keel_task_ops *ops;
     struct keel_subject *subject; /* a reference, or NULL: errors are raised on it */
-    uint32_t handle;              /* 0 once the program has freed the request */
+    uint32_t handle;
     bool active;
+    bool freed; /* by the program, before it was done */
 
     /* The kind's own, and not cleared. */
     void *state;
@@ -61,8 +62,13 @@ struct keel_task *keel_task_create(struct keel_call *call, const struct keel_tas
 /* Takes back a task whose work never began, without running `destroy`. */
 void keel_task_discard(struct keel_task *task);
 
-/* It may be called from the engine's callbacks, and may destroy the task. */
-void keel_task_complete(struct keel_task *task);
+/* It may be called from the engine's callbacks, and may destroy the task: it then returns what
+ * `destroy` did. */
+int keel_task_complete(struct keel_task *task);
+
+/* What MPI_Request_free does: the task goes now if it is done or inactive, and else when it completes.
+ * Returns what `destroy` did, if that has run. */
+int keel_task_abandon(struct keel_task *task);
 
 static inline MPI_Request keel_task_handle(const struct keel_task *task)
 {
