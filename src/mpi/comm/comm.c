@@ -115,8 +115,7 @@ static void destroy(struct keel_object *object)
     keel_group_release(comm->local);
     keel_group_release(comm->remote);
     keel_group_release(comm->both);
-    if (comm->topology)
-        keel_topology_release(comm->topology);
+    keel_topology_release(comm->topology);
     free(comm);
 }
 

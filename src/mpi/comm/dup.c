@@ -22,9 +22,7 @@ static void inherit(struct keel_call *call, struct keel_comm *twin, const struct
     if (!twin)
         return;
     keel_comm_take_hints(twin, hints);
-    twin->topology = parent->topology;
-    if (twin->topology)
-        keel_topology_retain(twin->topology);
+    twin->topology = keel_topology_retain(parent->topology);
     keel_attrs_copy(call, &parent->subject.object, &parent->attrs, &twin->subject.object, &twin->attrs);
 }
 

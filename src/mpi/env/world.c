@@ -54,8 +54,6 @@ bool keel_model_open(struct keel_call *call, int thread_level)
                        why.text);
         return false;
     }
-    if (thread_level == MPI_THREAD_MULTIPLE)
-        keel_rank_allow_threads();
     if (thread_level > provided_level)
         provided_level = thread_level;
     if (keel_open_models++ == 0) {
