@@ -70,7 +70,7 @@ static void arg_other_leader(struct keel_call *call, struct side *side, MPI_Comm
         side->error_class = MPI_ERR_COMM;
     } else if (!keel_arg_tag(call, tag, "tag")) {
         side->error_class = MPI_ERR_TAG;
-    } else if (!keel_arg_member(call, &peer->partners, remote_leader, "remote_leader")) {
+    } else if (!keel_arg_rank_in(call, &peer->partners, remote_leader, "remote_leader")) {
         side->error_class = MPI_ERR_RANK;
     } else {
         side->other_leader = keel_member(&peer->partners, remote_leader);
@@ -87,7 +87,7 @@ int keel_mpi_intercomm_create(MPI_Comm local_comm, int local_leader, MPI_Comm pe
 {
     struct keel_call call = keel_call_on_comm("MPI_Intercomm_create", local_comm);
     if (!keel_arg_intracomm(&call) || !keel_arg_pointer(&call, newintercomm, "newintercomm") ||
-        !keel_arg_member(&call, &call.comm->partners, local_leader, "local_leader"))
+        !keel_arg_rank_in(&call, &call.comm->partners, local_leader, "local_leader"))
         return keel_comm_give_and_end(&call, NULL, newintercomm);
 
     struct side side = {.group = call.comm->local,
@@ -114,8 +114,8 @@ static struct keel_comm *join_groups(struct keel_call *call, struct side *side, 
         return NULL;
     if (side->group->rank == MPI_UNDEFINED)
         keel_call_fail(call, MPI_ERR_GROUP, "this process is not in local_group");
-    keel_arg_member(call, &side->group->members, side->leader, "local_leader");
-    keel_arg_member(call, &remote->members, remote_leader, "remote_leader");
+    keel_arg_rank_in(call, &side->group->members, side->leader, "local_leader");
+    keel_arg_rank_in(call, &remote->members, remote_leader, "remote_leader");
     if (!keel_call_ok(call))
         return NULL;
 

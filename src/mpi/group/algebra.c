@@ -97,7 +97,7 @@ struct selection {
 static void choose(struct keel_call *call, struct selection *selection, int rank)
 {
     const struct keel_members *members = &selection->from->members;
-    if (!keel_arg_member(call, members, rank, selection->argument))
+    if (!keel_arg_rank_in(call, members, rank, selection->argument))
         return;
     if (selection->chosen[rank]) {
         keel_call_fail(call, MPI_ERR_RANK, "%s, %d, comes twice", selection->argument, rank);

@@ -192,7 +192,7 @@ int keel_mpi_group_translate_ranks(MPI_Group group1, int n, const int *ranks1, M
     for (int i = 0; i < n && keel_call_ok(&call); i++) {
         if (ranks1[i] == MPI_PROC_NULL)
             ranks2[i] = MPI_PROC_NULL;
-        else if (keel_arg_member(&call, &from->members, ranks1[i], "an element of ranks1"))
+        else if (keel_arg_rank_in(&call, &from->members, ranks1[i], "an element of ranks1"))
             ranks2[i] = keel_group_find(to, keel_member(&from->members, ranks1[i]));
     }
     return keel_call_end(&call);

@@ -18,7 +18,7 @@ KEEL_INLINE struct keel_route keel_arg_dest(struct keel_call *call, int dest, in
         return route;
     const struct keel_comm *comm = call->comm;
     route.envelope = (struct keel_envelope){comm->context, comm->rank, tag};
-    if (dest != MPI_PROC_NULL && keel_arg_member(call, &comm->partners, dest, "dest"))
+    if (dest != MPI_PROC_NULL && keel_arg_rank_in(call, &comm->partners, dest, "dest"))
         route.peer = keel_member(&comm->partners, dest);
     return route;
 }
@@ -31,7 +31,7 @@ KEEL_INLINE struct keel_route keel_arg_source(struct keel_call *call, int source
         return route;
     const struct keel_comm *comm = call->comm;
     if (source != MPI_ANY_SOURCE)
-        keel_arg_member(call, &comm->partners, source, "source");
+        keel_arg_rank_in(call, &comm->partners, source, "source");
     return (struct keel_route){.envelope = {comm->context, source == MPI_ANY_SOURCE ? KEEL_ANY : source,
                                             tag == MPI_ANY_TAG ? KEEL_ANY : tag}};
 }
