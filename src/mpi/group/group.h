@@ -24,7 +24,7 @@ void keel_call_fail_rank(struct keel_call *call, int rank, int size, const char 
 
 /* Returns whether `rank` is one of the members'. */
 static inline bool keel_arg_rank_in(struct keel_call *call, const struct keel_members *members, int rank,
-                                   const char *argument)
+                                    const char *argument)
 {
     if (KEEL_LIKELY((unsigned)rank < (unsigned)members->size))
         return true;
