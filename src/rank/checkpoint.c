@@ -108,6 +108,8 @@ static void converse(struct keel_error *why)
     do
         keel_agent_receive(&answer, fds);
     while (answer.kind == KEEL_LINK_SAVE && !save(fds[0], why));
+    if (answer.kind == KEEL_LINK_EXIT)
+        syscall(SYS_exit_group, answer.status);
     keel_files_go_on();
 }
 

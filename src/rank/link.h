@@ -41,6 +41,8 @@ enum keel_link_kind {
     KEEL_LINK_SAVE,    /* one descriptor: the file to write the image to, from offset 0 */
     KEEL_LINK_GO_ON,   /* committed or abandoned; KEEL_ATTENTION_STOP has been lowered */
     KEEL_LINK_REFUSED, /* in place of WELCOME; text: why */
+    KEEL_LINK_EXIT, /* status. In place of GO_ON, and much later: the rank has gone on in another process, and
+                       this one has only stood in for it before its wrapper */
 };
 
 enum keel_welcome_fd {

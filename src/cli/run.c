@@ -1,0 +1,120 @@
+/* keel run and keel resume. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "job/job.h"
+
+int keel_cli_run(char *const *words)
+{
+    struct keel_settings settings;
+    struct keel_error why;
+    keel_settings_init(&settings);
+    enum keel_status status = keel_settings_read_environment(&settings, &why);
+    if (!status)
+        status = keel_settings_read_options(&settings, &words, &why);
+    if (!status)
+        status = keel_settings_check(&settings, &why);
+    if (!status && !*words)
+        status = keel_fail(&why, KEEL_ERR_ARGUMENT,
+                           "no program was given: keel run [OPTION...] PROGRAM [ARGUMENT...]");
+    for (char *const *word = words; !status && *word; word++)
+        if (!strcmp(*word, ":") && word[1] && (!strcmp(word[1], "-n") || !strcmp(word[1], "-np")))
+            status = keel_fail(
+                &why, KEEL_ERR_UNSUPPORTED,
+                "several programs joined by ':' are not supported; let a script choose by $KEEL_RANK");
+    const int result = settings.help ? keel_cli_help("run")
+                       : status      ? keel_cli_refuse(&why)
+                                     : keel_job_run(&settings, words);
+    keel_settings_fini(&settings);
+    return result;
+}
+
+/* Options may stand on either side of the store. They override the variables, and those the store's. */
+static enum keel_status read_resume(struct keel_settings *settings, char *const *words, const char **path,
+                                    struct keel_error *why)
+{
+    settings->resuming = true;
+    enum keel_status status = keel_settings_read_environment(settings, why);
+    if (!status)
+        status = keel_settings_read_options(settings, &words, why);
+    if (status)
+        return status;
+    if (!*words)
+        return keel_fail(why, KEEL_ERR_ARGUMENT, "no store was given: keel resume [OPTION...] DIR");
+    *path = *words++;
+    status = keel_settings_read_options(settings, &words, why);
+    if (!status && *words)
+        return keel_fail(why, KEEL_ERR_ARGUMENT, "keel resume takes one store, and '%s' is one word too many",
+                         *words);
+    return status;
+}
+
+/* Returns only if this build is the one to resume the store, or on failure. */
+static enum keel_status delegate(const char *path, const char *build, char *const *words,
+                                 struct keel_error *why)
+{
+    char command[PATH_MAX];
+    enum keel_status status = keel_store_delegate(path, build, command, why);
+    if (status || !*command)
+        return status;
+    size_t count = 0;
+    while (words[count])
+        count++;
+    char **arguments = calloc(count + 3, sizeof *arguments);
+    if (arguments) {
+        arguments[0] = command;
+        arguments[1] = "resume";
+        memcpy(arguments + 2, words, count * sizeof *words);
+        execv(command, arguments);
+    }
+    status =
+        keel_fail(why, KEEL_ERR_SYSTEM, "cannot run the store's own Keel, %s: %s", command, strerror(errno));
+    free(arguments);
+    return status;
+}
+
+static int resume(struct keel_store *store, char *const *words)
+{
+    const struct keel_store_info *info = keel_store_info(store);
+    char *const *lasting = info->job.settings;
+    struct keel_settings settings;
+    struct keel_error why;
+    const char *path;
+    int result = info->status;
+    keel_settings_init(&settings);
+    if (info->finished) {
+        keel_fail(&why, KEEL_OK, "the job in %s has already finished, with status %d", info->path,
+                  info->status);
+        keel_cli_refuse(&why);
+    } else if (keel_settings_read_options(&settings, &lasting, &why) ||
+               read_resume(&settings, words, &path, &why) || keel_settings_check(&settings, &why)) {
+        result = keel_cli_refuse(&why);
+    } else {
+        result = keel_job_resume(&settings, store);
+        store = NULL;
+    }
+    keel_store_close(store, KEEL_STORE_KEPT, 0);
+    keel_settings_fini(&settings);
+    return result;
+}
+
+int keel_cli_resume(char *const *words)
+{
+    struct keel_settings given;
+    struct keel_store *store;
+    struct keel_error why;
+    const char *path = NULL;
+    keel_settings_init(&given);
+    const enum keel_status status = read_resume(&given, words, &path, &why);
+    keel_settings_fini(&given);
+    if (given.help)
+        return keel_cli_help("resume");
+    char build[PATH_MAX];
+    if (status || keel_find_build(build, &why) || delegate(path, build, words, &why) ||
+        keel_store_open(path, build, &store, &why))
+        return keel_cli_refuse(&why);
+    return resume(store, words);
+}

@@ -1,0 +1,30 @@
+/* How keel status, checkpoint and suspend talk with a running job. The coordinator listens on a local
+ * socket whose name says which job it is. A client sends one byte, and reads one JSON object until the end:
+ * with "error" if the request failed. */
+#ifndef KEEL_JOB_CONTROL_H
+#define KEEL_JOB_CONTROL_H
+
+#include <jansson.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "job/local_socket.h"
+
+enum keel_request_kind {
+    KEEL_REQUEST_STATUS = '?',
+    KEEL_REQUEST_CHECKPOINT = 'c',
+    KEEL_REQUEST_SUSPEND = 's'
+};
+
+/* The start of the name of this process's socket. `store` may be NULL. */
+void keel_control_prefix(const char *store, char prefix[KEEL_SOCKET_NAME_BYTES]);
+
+/* `job` is a store, a coordinator's pid, or NULL for this user's only job. Waits for the answer, which the
+ * caller releases. */
+enum keel_status keel_control_ask(const char *job, enum keel_request_kind request, json_t **answer,
+                                  struct keel_error *why);
+
+/* A JSON string, with question marks for the bytes of a text that is not UTF-8. */
+json_t *keel_json_text(const char *text);
+
+#endif

@@ -1,0 +1,93 @@
+/* The coordinator: feeds the recovery protocol with what the agent and the user report, and carries out
+ * what it decides. This is what its parts share. */
+#ifndef KEEL_JOB_COORDINATOR_COORDINATOR_H
+#define KEEL_JOB_COORDINATOR_COORDINATOR_H
+
+#include <jansson.h>
+
+#include "base/list.h"
+#include "job/agent/agent.h"
+#include "job/job.h"
+#include "job/stdio/input.h"
+#include "job/stdio/output.h"
+#include "job/undo/undo.h"
+
+enum { KEEL_TAKEN_SIGNALS = 8, KEEL_REMEMBERED_NOTICES = 32 };
+
+struct keel_coordinator {
+    struct ev_loop *loop;
+    struct keel_settings settings;
+    char host[HOST_NAME_MAX + 1];
+    uint64_t began_ns;
+
+    struct keel_recovery recovery;
+    struct keel_buffer pending; /* events that came up during a step */
+    bool stepping;
+    ev_timer deadline;
+    ev_prepare before_sleep;
+
+    struct keel_agent *agent;
+    struct keel_store *store; /* NULL with --protect none, as is `undo` */
+    struct keel_undo *undo;
+    ev_io undo_requests;
+    bool saving; /* a checkpoint has been begun in the store */
+
+    struct keel_console console;
+    struct keel_output output;
+    struct keel_input input;
+
+    ev_signal signals[KEEL_TAKEN_SIGNALS];
+    ev_timer drill_timer;
+    ev_io control;
+    struct keel_link clients;
+
+    int events_fd;
+    bool any_started;
+    uint64_t checkpoints, log_peak_bytes;      /* of this run */
+    uint64_t notices[KEEL_REMEMBERED_NOTICES]; /* hashes of what is said only once */
+    size_t notice_count;
+};
+
+/* steps.c: driving the protocol. */
+void keel_steps_begin(struct keel_coordinator *job);
+void keel_steps_submit(struct keel_coordinator *job, struct keel_event event);
+void keel_steps_fail(struct keel_coordinator *job, int rank, int status, const char *text);
+struct keel_agent_hooks keel_steps_hooks(struct keel_coordinator *job);
+
+/* checkpoint.c: taking checkpoints. */
+void keel_checkpoint_save(struct keel_coordinator *job);
+void keel_checkpoint_commit(struct keel_coordinator *job);
+void keel_checkpoint_trim(struct keel_coordinator *job, const struct keel_action *action);
+void keel_checkpoint_abandon(struct keel_coordinator *job, const struct keel_action *action);
+/* Sets up the protocol too, with or without a checkpoint to resume from. */
+enum keel_status keel_checkpoint_load_state(struct keel_coordinator *job, struct keel_error *why);
+
+/* restart.c: going back to a checkpoint. */
+void keel_restart_all(struct keel_coordinator *job, const struct keel_action *action);
+void keel_restart_rank(struct keel_coordinator *job, int rank);
+void keel_restart_unwrapped(struct keel_coordinator *job);
+
+/* user.c: signals and drills. */
+void keel_user_listen(struct keel_coordinator *job);
+void keel_user_close(struct keel_coordinator *job);
+
+/* clients.c: keel status, checkpoint and suspend. */
+enum keel_status keel_clients_listen(struct keel_coordinator *job, struct keel_error *why);
+/* Takes `answer`. Those who asked for a suspension get it only with `suspenders`. */
+void keel_clients_answer(struct keel_coordinator *job, json_t *answer, bool suspenders);
+void keel_clients_fail(struct keel_coordinator *job, const char *error);
+/* Those who wait for an answer stay. */
+void keel_clients_stop_listening(struct keel_coordinator *job);
+
+/* news.c: telling the user, in words and in the events file. */
+enum keel_status keel_news_open(struct keel_coordinator *job, struct keel_error *why);
+/* Takes `details`, which may be NULL. */
+void keel_news_event(struct keel_coordinator *job, const char *name, json_t *details);
+void keel_news_action(struct keel_coordinator *job, const struct keel_action *action);
+void keel_news_warning(struct keel_coordinator *job, int rank, const char *text);
+void keel_news_checkpoint_failed(struct keel_coordinator *job, int rank, const char *cause);
+void keel_news_note_peak(struct keel_coordinator *job);
+/* `kept_store` is where keel resume can go on, or NULL. */
+void keel_news_finish(struct keel_coordinator *job, int status, const char *kept_store);
+
+#endif

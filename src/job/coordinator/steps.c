@@ -1,0 +1,208 @@
+/* Drives the recovery protocol: events to it, one at a time, and its actions to whoever does them. */
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "job/control.h"
+#include "job/coordinator/coordinator.h"
+
+struct pending_event {
+    struct keel_event event;
+    char text[KEEL_ERROR_TEXT_BYTES];
+};
+
+static void read_logs(struct keel_coordinator *job)
+{
+    const struct keel_keeper *keeper = keel_agent_keeper(job->agent);
+    for (int rank = 0; keeper && job->recovery.logging && rank < job->settings.ranks; rank++)
+        keel_steps_submit(job, (struct keel_event){.kind = KEEL_EVENT_LOG,
+                                                   .rank = rank,
+                                                   .log = keel_keeper_usage(keeper, rank)});
+}
+
+static void perform(struct keel_coordinator *job, const struct keel_action *action)
+{
+    keel_news_action(job, action);
+    switch (action->kind) {
+    case KEEL_ACTION_START:
+        keel_restart_all(job, action);
+        break;
+    case KEEL_ACTION_REPLAY:
+        keel_restart_rank(job, action->rank);
+        break;
+    case KEEL_ACTION_SIGNAL:
+        keel_agent_signal(job->agent, action->signal);
+        break;
+    case KEEL_ACTION_KILL:
+        keel_agent_kill(job->agent, KEEL_ALL_RANKS);
+        break;
+    case KEEL_ACTION_RELEASE:
+        keel_agent_release(job->agent);
+        break;
+    case KEEL_ACTION_STOP:
+        keel_agent_stop(job->agent);
+        break;
+    case KEEL_ACTION_SAVE:
+        keel_checkpoint_save(job);
+        break;
+    case KEEL_ACTION_COMMIT:
+        keel_checkpoint_commit(job);
+        break;
+    case KEEL_ACTION_TRIM:
+        keel_checkpoint_trim(job, action);
+        break;
+    case KEEL_ACTION_ABANDON:
+        keel_checkpoint_abandon(job, action);
+        break;
+    case KEEL_ACTION_GO_ON:
+        keel_agent_go_on(job->agent);
+        break;
+    case KEEL_ACTION_READ_LOGS:
+        read_logs(job);
+        break;
+    case KEEL_ACTION_ARM:
+        keel_keeper_arm(keel_agent_keeper(job->agent), action->rank, action->bytes);
+        break;
+    case KEEL_ACTION_SPILL:
+        keel_agent_spill(job->agent, action->rank);
+        break;
+    case KEEL_ACTION_END_LOGGING:
+        keel_keeper_set_logging(keel_agent_keeper(job->agent), false);
+        break;
+    default:
+        break;
+    }
+}
+
+static void step(struct keel_coordinator *job, struct keel_event event)
+{
+    const struct keel_recovery *recovery = &job->recovery;
+    struct keel_actions actions;
+    struct keel_error why;
+    if (event.kind == KEEL_EVENT_KILLED && recovery->phase == KEEL_JOB_RUNNING && recovery->covered &&
+        !keel_undo_may_replay(job->undo, event.rank, &why))
+        event.text = why.text;
+    if (event.kind == KEEL_EVENT_CAUGHT_UP && job->undo && recovery->phase == KEEL_JOB_RUNNING)
+        keel_undo_caught_up(job->undo, event.rank);
+    event.now_ns = keel_now_ns() - job->began_ns;
+    keel_recovery_step(&job->recovery, &event, &actions);
+    for (int i = 0; i < actions.count; i++)
+        perform(job, &actions.items[i]);
+}
+
+static void put_off(struct keel_coordinator *job, struct keel_event event)
+{
+    struct pending_event pending = {.event = event};
+    snprintf(pending.text, sizeof pending.text, "%s", event.text ? event.text : "");
+    /* The protocol cannot do without an event. The ranks die with this process, and the store stays. */
+    if (!keel_buffer_append(&job->pending, &pending, sizeof pending)) {
+        fputs("keel: out of memory; ending the job\n", stderr);
+        exit(1);
+    }
+}
+
+void keel_steps_submit(struct keel_coordinator *job, struct keel_event event)
+{
+    if (job->stepping) {
+        put_off(job, event);
+        return;
+    }
+    job->stepping = true;
+    step(job, event);
+    for (size_t next = 0; next < job->pending.size; next += sizeof(struct pending_event)) {
+        struct pending_event pending;
+        memcpy(&pending, job->pending.bytes + next, sizeof pending);
+        pending.event.text = pending.event.text ? pending.text : NULL;
+        step(job, pending.event);
+    }
+    job->pending.size = 0;
+    job->stepping = false;
+}
+
+void keel_steps_fail(struct keel_coordinator *job, int rank, int status, const char *text)
+{
+    keel_steps_submit(
+        job, (struct keel_event){.kind = KEEL_EVENT_FAILED, .rank = rank, .status = status, .text = text});
+}
+
+static void on_deadline(struct ev_loop *loop, ev_timer *watcher, int events)
+{
+    (void)loop, (void)events;
+    keel_steps_submit(watcher->data, (struct keel_event){.kind = KEEL_EVENT_TICK});
+}
+
+static void check_streams(struct keel_coordinator *job)
+{
+    const int error = job->console.of[KEEL_STDOUT]->error;
+    char text[KEEL_ERROR_TEXT_BYTES];
+    keel_agent_pause_output(job->agent, keel_console_is_full(&job->console));
+    if (job->recovery.phase >= KEEL_JOB_KILLING)
+        return;
+    if (error == EPIPE) {
+        /* The reader has had enough, as head does: end as any other command in a pipeline would. */
+        keel_steps_submit(
+            job, (struct keel_event){.kind = KEEL_EVENT_FAILED, .status = 128 + SIGPIPE, .signal = SIGPIPE});
+    } else if (error) {
+        snprintf(text, sizeof text, "cannot write to standard output: %s", strerror(error));
+        keel_steps_fail(job, KEEL_ALL_RANKS, 1, text);
+    } else if (job->input.error.status) {
+        keel_steps_fail(job, KEEL_ALL_RANKS, 1, job->input.error.text);
+    }
+}
+
+static void before_sleep(struct ev_loop *loop, ev_prepare *watcher, int events)
+{
+    (void)events;
+    struct keel_coordinator *job = watcher->data;
+    check_streams(job);
+    const uint64_t due_ns = keel_recovery_deadline(&job->recovery);
+    ev_timer_stop(loop, &job->deadline);
+    if (job->recovery.phase == KEEL_JOB_OVER) {
+        ev_break(loop, EVBREAK_ONE);
+    } else if (due_ns != KEEL_NEVER) {
+        ev_now_update(loop);
+        const uint64_t now_ns = keel_now_ns() - job->began_ns;
+        ev_timer_set(&job->deadline, (double)(due_ns - keel_min(due_ns, now_ns)) / KEEL_SECOND, 0);
+        ev_timer_start(loop, &job->deadline);
+    }
+}
+
+void keel_steps_begin(struct keel_coordinator *job)
+{
+    ev_init(&job->deadline, on_deadline);
+    ev_prepare_init(&job->before_sleep, before_sleep);
+    job->deadline.data = job->before_sleep.data = job;
+    ev_prepare_start(job->loop, &job->before_sleep);
+    keel_steps_submit(job, (struct keel_event){.kind = KEEL_EVENT_BEGIN});
+}
+
+static void on_event(void *context, const struct keel_event *event)
+{
+    keel_steps_submit(context, *event);
+}
+
+static void on_started(void *context, int rank, int incarnation, pid_t pid)
+{
+    struct keel_coordinator *job = context;
+    keel_news_event(job, "started",
+                    json_pack("{sisisosi}", "rank", rank, "pid", pid, "host", keel_json_text(job->host),
+                              "incarnation", incarnation));
+}
+
+static void on_output(void *context, int rank, enum keel_stream stream, const char *bytes, size_t size)
+{
+    keel_output_take(&((struct keel_coordinator *)context)->output, rank, stream, bytes, size);
+}
+
+static void on_warning(void *context, int rank, const char *text)
+{
+    keel_news_warning(context, rank, text);
+}
+
+struct keel_agent_hooks keel_steps_hooks(struct keel_coordinator *job)
+{
+    return (struct keel_agent_hooks){
+        .context = job, .event = on_event, .started = on_started, .output = on_output, .warning = on_warning};
+}

@@ -1,0 +1,15 @@
+/* Finding the program of a command line. */
+#ifndef KEEL_JOB_PROGRAM_H
+#define KEEL_JOB_PROGRAM_H
+
+#include <limits.h>
+
+#include "base/error.h"
+
+/* The statuses by which shells say the same. */
+enum { KEEL_EXIT_NOT_EXECUTABLE = 126, KEEL_EXIT_NOT_FOUND = 127 };
+
+/* Looks in PATH and then, as other launchers do, in the working directory. Returns 0, or one of the above. */
+int keel_program_find(const char *name, char path[PATH_MAX], struct keel_error *why);
+
+#endif

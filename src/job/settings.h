@@ -1,0 +1,58 @@
+/* A job's settings. One table in settings.c drives the options, the KEEL_* variables, the help and what a
+ * store remembers. */
+#ifndef KEEL_JOB_SETTINGS_H
+#define KEEL_JOB_SETTINGS_H
+
+#include <stdio.h>
+
+#include "base/error.h"
+#include "recovery/recovery.h"
+
+#define KEEL_AUTOMATIC UINT64_MAX
+
+enum keel_binding_policy { KEEL_BIND_CORE, KEEL_BIND_NONE };
+
+struct keel_drill {
+    int rank;
+    uint64_t at_ns; /* since the job's start */
+};
+
+struct keel_settings {
+    int ranks;
+    int protection;                                                             /* enum keel_protection */
+    int binding;                                                                /* enum keel_binding_policy */
+    uint64_t log_limit_bytes, spill_limit_bytes, undo_limit_bytes, interval_ns; /* or KEEL_AUTOMATIC */
+    const char *store, *events;                                                 /* or NULL */
+    struct keel_drill *drills;
+    size_t drill_count;
+    bool help;
+    bool resuming; /* set by the caller: what shapes the checkpoint can no longer be chosen */
+};
+
+/* Sets the defaults. */
+void keel_settings_init(struct keel_settings *settings);
+void keel_settings_fini(struct keel_settings *settings);
+
+enum keel_status keel_settings_read_environment(struct keel_settings *settings, struct keel_error *why);
+
+/* Reads options from a list that ends with NULL, and moves `*arguments` to the first word that is none.
+ * The settings point into the words. */
+enum keel_status keel_settings_read_options(struct keel_settings *settings, char *const **arguments,
+                                            struct keel_error *why);
+
+/* Checks the settings against each other. */
+enum keel_status keel_settings_check(const struct keel_settings *settings, struct keel_error *why);
+
+enum { KEEL_MOST_LASTING_SETTINGS = 8 };
+
+/* The settings that a resumed job inherits, as options. */
+struct keel_lasting_settings {
+    char *options[KEEL_MOST_LASTING_SETTINGS + 1];
+    char text[KEEL_MOST_LASTING_SETTINGS][64];
+};
+
+void keel_settings_write_lasting(const struct keel_settings *settings, struct keel_lasting_settings *lasting);
+
+void keel_settings_print_help(FILE *to, bool resuming);
+
+#endif

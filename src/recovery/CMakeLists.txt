@@ -1,0 +1,1 @@
+keel_layer(recovery keel_log)

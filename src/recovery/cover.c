@@ -1,0 +1,90 @@
+/* Keeps logs within their limits: by a checkpoint if one is affordable, else by spilling, else by giving
+ * up the cover until the next checkpoint. */
+#include "recovery/internal.h"
+
+/* A smaller log is cheaper to keep than to trim. */
+#define LEAST_WORTH_TRIMMING_BYTES (32 * KEEL_MIB)
+#define RETRY_SPILL_NS KEEL_MS
+
+void keel_cover_renew(struct keel_recovery *recovery)
+{
+    recovery->covered = recovery->logging =
+        recovery->config.protection == KEEL_PROTECT_REPLAY && recovery->checkpoint_coverable;
+    recovery->logs_press = false;
+    recovery->read_logs_ns = KEEL_NEVER;
+    for (int rank = 0; rank < recovery->config.ranks; rank++)
+        recovery->ranks[rank].spill_full = false;
+}
+
+void keel_cover_lose(struct keel_recovery *recovery, int rank, const char *cause)
+{
+    if (recovery->covered)
+        keel_recovery_tell(recovery, KEEL_ACTION_COVER_LOST, rank, "%s", cause);
+    recovery->covered = false;
+}
+
+static bool is_recovering(const struct keel_recovery *recovery)
+{
+    return recovery->count[KEEL_RANK_REPLAYING] || recovery->count[KEEL_RANK_RESTORING];
+}
+
+void keel_cover_advance(struct keel_recovery *recovery)
+{
+    if (recovery->phase != KEEL_JOB_RUNNING)
+        return;
+    if (recovery->logging && !recovery->covered && !is_recovering(recovery)) {
+        recovery->logging = false;
+        keel_recovery_act(recovery, KEEL_ACTION_END_LOGGING, KEEL_ALL_RANKS);
+    }
+    if (recovery->now_ns >= recovery->read_logs_ns) {
+        recovery->read_logs_ns = KEEL_NEVER;
+        if (recovery->logging)
+            keel_recovery_act(recovery, KEEL_ACTION_READ_LOGS, KEEL_ALL_RANKS);
+    }
+}
+
+static void arm(struct keel_recovery *recovery, int rank, uint64_t bytes)
+{
+    keel_recovery_act(recovery, KEEL_ACTION_ARM, rank)->bytes = bytes;
+}
+
+/* Nothing can be moved out of the log just now. */
+static void hold_out(struct keel_recovery *recovery, const struct keel_event *event)
+{
+    const bool spill_full = recovery->ranks[event->rank].spill_full;
+    if (!event->log.starved)
+        arm(recovery, event->rank,
+            spill_full ? UINT64_MAX : event->log.held_bytes + event->log.capacity_bytes / 8);
+    else if (spill_full && !is_recovering(recovery))
+        keel_cover_lose(recovery, event->rank,
+                        "its log and its spill are full; raise --log-limit or --spill-limit");
+    else /* Armed, it would raise the alarm again at once. */
+        recovery->read_logs_ns = keel_min(recovery->read_logs_ns, recovery->now_ns + RETRY_SPILL_NS);
+}
+
+void keel_cover_log(struct keel_recovery *recovery, const struct keel_event *event)
+{
+    struct keel_recovery_rank *place = &recovery->ranks[event->rank];
+    const struct keel_log_usage *log = &event->log;
+    const bool spilt = event->kind == KEEL_EVENT_SPILT;
+    const uint64_t spill_bytes = log->capacity_bytes / 2;
+    const uint64_t trim_bytes =
+        keel_min(keel_max(LEAST_WORTH_TRIMMING_BYTES, place->image_bytes), spill_bytes);
+    if (!recovery->logging)
+        return;
+    place->spill_full |= spilt && event->text;
+    if (!recovery->config.interval_ns && (log->held_bytes >= trim_bytes || log->starved))
+        recovery->logs_press = true;
+    keel_round_advance(recovery);
+    /* The logs are read again when the checkpoint is over. */
+    if (recovery->round != KEEL_ROUND_NONE || recovery->phase != KEEL_JOB_RUNNING)
+        return;
+    /* Once begun, spilling goes on well below its mark, so that alarms are rare. */
+    if (!log->starved && log->held_bytes < (spilt ? spill_bytes - spill_bytes / 4 : spill_bytes))
+        arm(recovery, event->rank,
+            recovery->logs_press || recovery->config.interval_ns ? spill_bytes : trim_bytes);
+    else if (place->spill_full || (spilt && !event->bytes))
+        hold_out(recovery, event);
+    else
+        keel_recovery_act(recovery, KEEL_ACTION_SPILL, event->rank);
+}

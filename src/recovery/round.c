@@ -1,0 +1,180 @@
+/* Checkpoints: when to take one, and its round of stopping, saving and committing. */
+#include "recovery/internal.h"
+
+/* Pauses are to take a hundredth of the time, and a twentieth at most when the logs ask for them. */
+enum { CLOCK_SHARE = 100, LOG_SHARE = 20 };
+
+/* The first image is taken before the program has its data, so its cost promises too much. */
+#define LEAST_INTERVAL_NS (2 * KEEL_SECOND)
+#define LEAST_RETRY_NS KEEL_SECOND
+#define STOP_PATIENCE_NS (5 * KEEL_SECOND)
+
+static void schedule(struct keel_recovery *recovery)
+{
+    const uint64_t automatic_ns = keel_max(LEAST_INTERVAL_NS, (CLOCK_SHARE - 1) * recovery->cost_ns);
+    recovery->due_ns =
+        recovery->now_ns + (recovery->config.interval_ns ? recovery->config.interval_ns : automatic_ns);
+    recovery->affordable_ns = recovery->now_ns + (LOG_SHARE - 1) * recovery->cost_ns;
+}
+
+static void open_round(struct keel_recovery *recovery)
+{
+    for (int rank = 0; rank < recovery->config.ranks; rank++)
+        recovery->ranks[rank].stopped = false;
+    recovery->round = KEEL_ROUND_STOPPING;
+    recovery->round_began_ns = recovery->now_ns;
+    recovery->round_coverable = true;
+    recovery->stopped = 0;
+}
+
+void keel_round_reset(struct keel_recovery *recovery)
+{
+    recovery->round = KEEL_ROUND_NONE;
+    schedule(recovery);
+    if (!recovery->first_tried && recovery->config.protection != KEEL_PROTECT_NONE)
+        open_round(recovery);
+}
+
+static void go_on(struct keel_recovery *recovery)
+{
+    recovery->round = KEEL_ROUND_NONE;
+    if (recovery->phase == KEEL_JOB_KILLING || recovery->phase == KEEL_JOB_ROLLING_BACK)
+        return;
+    keel_recovery_act(recovery, KEEL_ACTION_GO_ON, KEEL_ALL_RANKS);
+    recovery->read_logs_ns = recovery->now_ns;
+}
+
+void keel_round_abandon(struct keel_recovery *recovery, int rank, const char *cause)
+{
+    if (recovery->round == KEEL_ROUND_NONE)
+        return;
+    keel_recovery_tell(recovery, KEEL_ACTION_ABANDON, rank, "%s", cause);
+    go_on(recovery);
+}
+
+static void conclude(struct keel_recovery *recovery)
+{
+    recovery->first_tried = recovery->counting = true;
+    recovery->checkpoint_wanted = recovery->suspend_wanted = false;
+    schedule(recovery);
+}
+
+void keel_round_fail(struct keel_recovery *recovery, int rank, const char *cause)
+{
+    if (recovery->round == KEEL_ROUND_NONE)
+        return;
+    const uint64_t lost_ns = recovery->now_ns - recovery->round_began_ns;
+    conclude(recovery);
+    recovery->affordable_ns = recovery->now_ns + keel_max(LEAST_RETRY_NS, (LOG_SHARE - 1) * lost_ns);
+    if (!recovery->config.interval_ns)
+        recovery->due_ns = keel_max(recovery->due_ns, recovery->affordable_ns);
+    keel_round_abandon(recovery, rank, cause);
+    if (recovery->evicted)
+        keel_recovery_end(recovery, KEEL_OUTCOME_SUSPENDED, KEEL_SUSPENDED_STATUS);
+}
+
+void keel_round_stopped(struct keel_recovery *recovery, const struct keel_event *event)
+{
+    struct keel_recovery_rank *place = &recovery->ranks[event->rank];
+    if (recovery->round != KEEL_ROUND_STOPPING || place->stopped)
+        return;
+    place->stopped = true;
+    recovery->round_coverable &= !event->text;
+    if (event->text)
+        keel_cover_lose(recovery, event->rank, event->text);
+    if (++recovery->stopped < recovery->config.ranks)
+        return;
+    /* Waiting for the slowest rank to reach MPI_Init is no cost of the checkpoint's. */
+    if (!recovery->first_tried)
+        recovery->round_began_ns = recovery->now_ns;
+    for (int rank = 0; rank < recovery->config.ranks; rank++)
+        recovery->ranks[rank].saving = true;
+    recovery->saving = recovery->config.ranks;
+    recovery->round = KEEL_ROUND_SAVING;
+    keel_recovery_act(recovery, KEEL_ACTION_SAVE, KEEL_ALL_RANKS);
+}
+
+void keel_round_forget(struct keel_recovery *recovery, int rank)
+{
+    recovery->saving -= recovery->ranks[rank].saving;
+    recovery->ranks[rank].saving = false;
+}
+
+void keel_round_saved(struct keel_recovery *recovery, const struct keel_event *event)
+{
+    if (!recovery->ranks[event->rank].saving)
+        return;
+    keel_round_forget(recovery, event->rank);
+    if (recovery->round != KEEL_ROUND_SAVING)
+        return;
+    if (event->text) {
+        keel_round_fail(recovery, event->rank, event->text);
+        return;
+    }
+    recovery->ranks[event->rank].image_bytes = event->bytes;
+    if (!recovery->saving)
+        keel_recovery_act(recovery, KEEL_ACTION_COMMIT, KEEL_ALL_RANKS);
+}
+
+/* One slow checkpoint among equals is the machine's hiccup, and must not put off the next for long. */
+static void learn_cost(struct keel_recovery *recovery, uint64_t cost_ns, uint64_t bytes)
+{
+    const bool alike = bytes <= recovery->bytes + recovery->bytes / 4;
+    recovery->cost_ns = alike ? keel_min(cost_ns, 2 * recovery->cost_ns + KEEL_MS) : cost_ns;
+    recovery->bytes = bytes;
+}
+
+void keel_round_committed(struct keel_recovery *recovery, uint64_t bytes)
+{
+    const uint64_t cost_ns = recovery->now_ns - recovery->round_began_ns;
+    const bool suspend = recovery->suspend_wanted, was_covered = recovery->covered;
+    recovery->checkpoint++;
+    recovery->committed_ns = recovery->now_ns;
+    recovery->checkpoint_coverable = recovery->round_coverable;
+    recovery->rollbacks_since_commit = 0;
+    recovery->round = KEEL_ROUND_NONE;
+    learn_cost(recovery, cost_ns, bytes);
+    conclude(recovery);
+    keel_cover_renew(recovery);
+
+    struct keel_action *trim = keel_recovery_act(recovery, KEEL_ACTION_TRIM, KEEL_ALL_RANKS);
+    trim->logging = recovery->logging;
+    trim->bytes = bytes;
+    trim->duration_ns = cost_ns;
+    if (recovery->covered && !was_covered)
+        keel_recovery_act(recovery, KEEL_ACTION_COVER_REGAINED, KEEL_ALL_RANKS);
+    if (suspend)
+        keel_recovery_end(recovery, KEEL_OUTCOME_SUSPENDED, KEEL_SUSPENDED_STATUS);
+    else
+        go_on(recovery);
+}
+
+uint64_t keel_round_deadline(const struct keel_recovery *recovery)
+{
+    if (!recovery->first_tried || recovery->round == KEEL_ROUND_SAVING)
+        return KEEL_NEVER;
+    if (recovery->round == KEEL_ROUND_STOPPING)
+        return recovery->round_began_ns + STOP_PATIENCE_NS;
+    /* A rank that still writes the image of an abandoned checkpoint has the next one's file open. */
+    if (recovery->saving ||
+        recovery->count[KEEL_RANK_RUNNING] + recovery->count[KEEL_RANK_PARKED] < recovery->config.ranks)
+        return KEEL_NEVER;
+    if (recovery->checkpoint_wanted || recovery->suspend_wanted)
+        return 0;
+    return recovery->logs_press ? keel_min(recovery->affordable_ns, recovery->due_ns) : recovery->due_ns;
+}
+
+void keel_round_advance(struct keel_recovery *recovery)
+{
+    if (recovery->now_ns < keel_round_deadline(recovery))
+        return;
+    if (recovery->round == KEEL_ROUND_NONE) {
+        open_round(recovery);
+        keel_recovery_act(recovery, KEEL_ACTION_STOP, KEEL_ALL_RANKS);
+        return;
+    }
+    int late = 0;
+    while (recovery->ranks[late].stopped)
+        late++;
+    keel_round_fail(recovery, late, "it does not stop; is it suspended, or in a debugger?");
+}
