@@ -3,6 +3,8 @@
 #define KEEL_MPI_ENTRY_H
 
 #include "mpi/bodies.h"
+#include "mpi/compat/refuse.h"
+#include "mpi/core/call.h"
 
 #include <limits.h>
 

@@ -2,16 +2,6 @@
 
 #include <stdlib.h>
 
-/* Its handle stays good until its last attribute has gone, since callbacks are given it. */
-struct keel_keyval {
-    struct keel_object object;
-    enum keel_kind serves;
-    enum keel_language language;
-    keel_callback *copy, *delete;
-    void *extra_state;
-    bool freed;
-};
-
 /* A value as each language sees it. C sees one that Fortran stored through a pointer to it. */
 struct value {
     enum keel_language language;
@@ -100,8 +90,11 @@ static int run_delete(struct keel_keyval *key, int owner, struct value *value)
 
 static void destroy_key(struct keel_object *object)
 {
+    struct keel_keyval *key = (struct keel_keyval *)object;
     keel_handle_remove(object->handle);
-    free(object);
+    if (key->owns_state)
+        free(key->extra_state);
+    free(key);
 }
 
 int keel_keyval_create(const char *name, enum keel_kind serves, enum keel_language language,

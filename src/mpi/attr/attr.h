@@ -5,6 +5,17 @@
 
 #include "mpi/core/call.h"
 
+/* Its handle stays good until its last attribute has gone, since callbacks are given it. */
+struct keel_keyval {
+    struct keel_object object;
+    enum keel_kind serves;
+    enum keel_language language;
+    keel_callback *copy, *delete;
+    void *extra_state;
+    bool owns_state; /* extra_state is Keel's, and freed with the key */
+    bool freed;
+};
+
 struct keel_attr;
 
 /* Zeroed, it is empty. */

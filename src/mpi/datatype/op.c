@@ -180,6 +180,12 @@ int keel_mpix_op_create_x(MPIX_User_function_x *user_fn_x, MPIX_Destructor_funct
     return create("MPIX_Op_create_x", model, commute, op);
 }
 
+struct keel_reduction *keel_op_reduction(MPI_Op op)
+{
+    struct user_op *user = keel_handle_find(KEEL_KIND_OP, KEEL_BITS(op));
+    return user ? &user->reduction : NULL;
+}
+
 int keel_mpi_op_free(MPI_Op *op)
 {
     struct keel_call call = keel_call_begin("MPI_Op_free");

@@ -19,6 +19,9 @@ struct keel_reducer keel_arg_reducer(struct keel_call *call, MPI_Op op, MPI_Data
  * is all of one predefined type (its `basic`). `type` is NULL only if the call has failed. */
 struct keel_reduction keel_arg_accumulation(struct keel_call *call, MPI_Op op, const struct keel_type *type);
 
+/* How a program's own operation is called, for a binding to change; NULL for any other handle. */
+struct keel_reduction *keel_op_reduction(MPI_Op op);
+
 /* Keep the operation and the type alive while a reduction is pending. */
 static inline void keel_reducer_retain(const struct keel_reducer *reducer)
 {

@@ -29,8 +29,6 @@ int keel_mpi_session_create_errhandler(MPI_Session_errhandler_function *session_
                                   (keel_callback *)session_errhandler_fn, errhandler);
 }
 
-#ifdef KEEL_ABI_MPICH
-
 int keel_mpix_comm_create_errhandler_x(MPIX_Comm_errhandler_function_x *comm_errhandler_fn_x,
                                        MPIX_Destructor_function *destructor_fn, void *extra_state,
                                        MPI_Errhandler *errhandler)
@@ -66,5 +64,3 @@ int keel_mpix_session_create_errhandler_x(MPIX_Session_errhandler_function_x *co
                                            (keel_callback *)comm_errhandler_fn_x, destructor_fn, extra_state,
                                            errhandler);
 }
-
-#endif

@@ -5,16 +5,13 @@ array whose elements differ in width as a struct keel_numbers. If the sources de
 or if the forms take different callbacks, each has its own, with exactly its own parameters.
 """
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import tables
-from c_syntax import call, define, signature, type_of
+from c_syntax import NOTICE, call, define, signature, type_of
 from tables import Function, Parameter
 
-NOTICE = "/* Made by src/mpi/generator from the tables in src/mpi/interface. */\n"
 _NUMBERS = "struct keel_numbers"
 
 
@@ -22,11 +19,6 @@ _NUMBERS = "struct keel_numbers"
 class Body:
     function: Function  # its name is that of the C function
     serves: list[Function]
-
-
-def defined_bodies(sources: Iterable[Path]) -> set[str]:
-    definition = re.compile(r"^\w+\s+(keel_mpix?_\w+)\([^;{]*\)\s*\{", re.MULTILINE)
-    return {name for source in sources for name in definition.findall(source.read_text())}
 
 
 def _body_name(function: Function) -> str:
@@ -73,14 +65,26 @@ def _forward(form: Function, body: Function) -> list[str]:
     return [*before, call(f"int code = {body.name}", arguments) + ";", *after, "return code;"]
 
 
+def _failure(function: Function) -> str:
+    if function.name.startswith("MPI_T_"):
+        return f"keel_tool_answer({function.failure});"
+    comms = [each.name for each in function.parameters if each.kind == "comm" and each.direction == "in"]
+    if not comms and not function.failure:
+        return f'keel_mpi_unsupported("{function.name}");'
+    error_class = function.failure or "MPI_ERR_UNSUPPORTED_OPERATION"
+    return f'keel_refuse("{function.name}", {comms[0] if comms else "MPI_COMM_SELF"}, {error_class});'
+
+
 def _missing(body: Body) -> str:
     """Stands in for a body that no source defines."""
     function = body.function
-    if function.same_as:
+    if function.same_as == "cast":
+        statements = [f"return KEEL_HANDLE({type_of(function.result)}, KEEL_BITS({function.parameters[0].name}));"]
+    elif function.same_as:
         statements = [call(f"return P{function.same_as}", (each.name for each in function.parameters)) + ";"]
     else:
         statements = [f"(void){each.name};" for each in function.parameters]
-        failure = f'keel_mpi_unsupported("{body.serves[0].name}");'
+        failure = _failure(body.serves[0])
         statements += [failure, "return 0;"] if function.result else ["return " + failure]
     return define(signature(function, function.name), statements)
 
@@ -90,8 +94,6 @@ def prototypes(abi: str, defined: set[str]) -> str:
     return (
         f"{NOTICE}#ifndef KEEL_MPI_BODIES_H\n#define KEEL_MPI_BODIES_H\n\n"
         '#include "mpi/numbers.h"\n\n#include <mpi.h>\n\n'
-        "/* Raises MPI_ERR_UNSUPPORTED_OPERATION for the function of this name. */\n"
-        "int keel_mpi_unsupported(const char *name);\n\n"
         f"#pragma GCC visibility push(hidden)\n\n{''.join(lines)}\n#pragma GCC visibility pop\n\n#endif\n"
     )
 

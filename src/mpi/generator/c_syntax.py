@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from tables import Function, Parameter
 
+NOTICE = "/* Made by src/mpi/generator from the tables in src/mpi/interface. */\n"
+
 HANDLES = ("comm", "datatype", "errhandler", "file", "group", "info", "message", "op", "request", "session", "win")
 
 _TYPES = {

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import c_entries
 import c_header
+import fortran_entries
+import fortran_modules
+import tables
 
 SOURCES = Path(__file__).resolve().parent.parent
 
@@ -18,15 +21,24 @@ def write(path: Path, text: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binding", choices=("mpich", "standard"))
+    parser.add_argument("binding", choices=("mpich", "standard", "fortran"))
     parser.add_argument("include", type=Path, help="the folder for what programs include")
     parser.add_argument("private", type=Path, help="the folder for what the library is compiled from")
     arguments = parser.parse_args()
 
-    defined = c_entries.defined_bodies(SOURCES.rglob("*.c"))
-    write(arguments.include / "mpi.h", c_header.header(arguments.binding))
-    write(arguments.private / "mpi/bodies.h", c_entries.prototypes(arguments.binding, defined))
-    write(arguments.private / "entries.c", c_entries.entries(arguments.binding, defined))
+    binding, include, private = arguments.binding, arguments.include, arguments.private
+    if binding == "fortran":
+        defined = tables.defined_in(SOURCES.glob("fortran/*.c"))
+        write(include / "mpif.h", fortran_modules.header())
+        write(private / "mpi/fortran/bodies.h", fortran_entries.prototypes(defined))
+        write(private / "entries.c", fortran_entries.entries(defined))
+        for module in ("keel_mpi_types", "mpi", "mpi_f08"):
+            write(private / f"{module}.f90", fortran_modules.module(module))
+    else:
+        defined = tables.defined_in(SOURCES.rglob("*.c"))
+        write(include / "mpi.h", c_header.header(binding))
+        write(private / "mpi/bodies.h", c_entries.prototypes(binding, defined))
+        write(private / "entries.c", c_entries.entries(binding, defined))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Reads the tables in src/mpi/interface; their first lines describe their form."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -42,6 +42,7 @@ class Function:
     parameters: tuple[Parameter, ...]
     result: str | None  # None for an error code
     same_as: str | None
+    failure: str | None
     section: str
     flags: frozenset[str]
 
@@ -80,12 +81,12 @@ def _parameter(text: str) -> Parameter:
 def functions(abi: str) -> list[Function]:
     found = []
     for title, flags, line in _entries("functions.txt"):
-        entry = re.fullmatch(r"(\w+)\((.*)\)(?: -> (\w+))?(?: as (\w+))?", line)
+        entry = re.fullmatch(r"(\w+)\((.*)\)(?: -> (\w+))?(?: as (\w+))?(?: fails (\w+))?", line)
         if not entry:
             raise SystemExit(f"functions.txt: cannot read this entry: {line}")
         parameters = tuple(_parameter(text) for text in entry[2].split(", ") if text)
         if abi == "mpich" or "mpich-only" not in flags:
-            found.append(Function(entry[1], parameters, entry[3], entry[4], title, flags))
+            found.append(Function(entry[1], parameters, entry[3], entry[4], entry[5], title, flags))
     return found
 
 
@@ -97,3 +98,9 @@ def constants(abi: str) -> list[Constant]:
         if value != "-":
             found.append(Constant(name, c_type.replace("*", " *", 1), value, title))
     return found
+
+
+def defined_in(sources: Iterable[Path]) -> set[str]:
+    """The names of the external functions that these C files define."""
+    definition = re.compile(r"^\w+\s+(keel_\w+)\([^;{]*\)\s*\{", re.MULTILINE)
+    return {name for source in sources for name in definition.findall(source.read_text())}
