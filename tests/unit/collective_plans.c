@@ -200,13 +200,12 @@ static void a_wrong_count_fails_an_allreduce_everywhere_and_spoils_no_other(void
 static void long_operands_of_different_sizes_fail_though_their_pieces_are_alike(void **state)
 {
     (void)state;
-    enum { SIZE = 4, COUNT = 1 << 17 };
-    static int operands[SIZE][2 * COUNT];
+    enum { SIZE = 4, COUNT = 140000, LONGER = 150000 };
+    static int operands[SIZE][LONGER];
     struct keel_plan *plans[SIZE];
     form_teams(SIZE, 0);
     for (int rank = 0; rank < SIZE; rank++)
-        plans[rank] =
-            begin(rank, keel_allreduce(operands[rank], operands[rank], rank ? COUNT : 2 * COUNT, sum));
+        plans[rank] = begin(rank, keel_allreduce(operands[rank], operands[rank], rank ? COUNT : LONGER, sum));
     world_run(&world);
     assert_int_equal(keel_plan_mismatch(plans[1])->bytes, sizeof operands[0]);
     for (int rank = 0; rank < SIZE; rank++) {
