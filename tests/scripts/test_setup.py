@@ -20,6 +20,7 @@ class Machine:
             (home / name).symlink_to(shutil.which(name))
         self.add("cc", "while read -r _; do :; done")
         self.add("python3", "")
+        self.add("pkg-config", "")
         self.add("id", "echo 0")
         self.record("apt-get")
 
