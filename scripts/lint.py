@@ -55,7 +55,7 @@ def tidy_commands(files: list[Path], build: Path) -> list[Command]:
     flags: dict[Path, list[str]] = {}
     for entry in json.loads(database.read_text()) if database.exists() else []:
         flags.setdefault(Path(entry["file"]).resolve(), list(preprocessor_flags(entry["command"])))
-    unbuilt = ["-Isrc", f"-I{build}/include", "-D_GNU_SOURCE", '-DKEEL_VERSION="0"']
+    unbuilt = ["-Isrc", "-Itests/programs", f"-I{build}/include", "-D_GNU_SOURCE", '-DKEEL_VERSION="0"']
     own_headers = f"--header-filter=^{re.escape(str(Path.cwd()))}/(src|tests|examples|bench)/"
     return [
         ["clang-tidy", "--quiet", own_headers, str(path), "--", *flags.get(path.resolve(), unbuilt)]

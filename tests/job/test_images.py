@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+
 from harness import BUILD, KEEL, ROOT, Job, Result, Word, program
 
 SOURCES = Path(__file__).parent / "images"
