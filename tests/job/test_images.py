@@ -1,7 +1,6 @@
 """Whole processes of every kind go on from their images."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -11,17 +10,16 @@ from typing import Any
 
 import pytest
 
-from harness import BUILD, KEEL, ROOT, Job, Result, Word, program
+from harness import BUILD, KEEL, Job, Result, Word, program
+from toolchain import PROGRAMS, need, output
 
 SOURCES = Path(__file__).parent / "images"
 NOBODY = 65534
 
 
 def build(folder: Path, wrapper: str, compiler: str, source: str, *options: str) -> Path:
-    if not shutil.which(compiler):
-        pytest.skip(f"{compiler} is not installed")
-    line = [BUILD / "bin" / wrapper, f"-I{ROOT}/tests/programs", *options, SOURCES / source, "-o", "program"]
-    subprocess.run(line, cwd=folder, check=True)
+    need(compiler)
+    output(BUILD / "bin" / wrapper, f"-I{PROGRAMS}", *options, SOURCES / source, "-o", "program", cwd=folder)
     return folder / "program"
 
 
@@ -38,7 +36,10 @@ def survive(folder: Path, *command: Word, **options: Any) -> Result:
     with Job(folder, "-n", "2", *command, **options) as job:
         for count, rank in enumerate([1, 0, 1], start=1):
             advance(job)
-            job.checkpoint()
+            if "--checkpoint-every" in command:
+                job.wait_event("checkpoint", len(job.named("checkpoint")) + 2)
+            else:
+                job.checkpoint()
             advance(job)
             job.kill(rank)
             job.wait_event("recovered", count)
@@ -132,4 +133,4 @@ def test_as_an_ordinary_user() -> None:
         folder.mkdir()
         # The harness makes its private folder as root, just before it starts this.
         hand_over = ("sh", "-c", f'chown -R {NOBODY} "$0" && exec "$@"', name)
-        survive(folder, program("image_threads"), prefix=(*hand_over, *become))
+        survive(folder, "--checkpoint-every", "30ms", program("image_threads"), prefix=(*hand_over, *become))

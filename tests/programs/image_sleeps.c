@@ -12,7 +12,8 @@
 
 #include "image_steps.h"
 
-enum { NAP_MS = 150, NAP_US = NAP_MS * 1000, NAP_NS = NAP_US * 1000, SECOND_NS = 1000000000, WAYS = 14 };
+enum { NAP_MS = 150, NAP_US = NAP_MS * 1000, NAP_NS = NAP_US * 1000, SECOND_NS = 1000000000 };
+enum { WAYS = 14, BY_DATE = 11 };
 
 static const struct timespec nap = {.tv_nsec = NAP_NS};
 static atomic_bool done;
@@ -77,7 +78,7 @@ static bool take_nap(int way)
         return epoll_wait(epoll_fd, &event, 1, NAP_MS) == 0;
     case 10:
         return sigtimedwait(&none, NULL, &nap) == -1 && errno == EAGAIN;
-    case 11:
+    case BY_DATE:
         return sem_timedwait(&semaphore, &date) == -1 && errno == ETIMEDOUT;
     case 12:
         return sem_clockwait(&semaphore, CLOCK_MONOTONIC, &end) == -1 && errno == ETIMEDOUT;
@@ -89,9 +90,10 @@ static bool take_nap(int way)
 static void *keep_napping(void *argument)
 {
     int way = *(int *)argument;
+    clockid_t clock = way == BY_DATE ? CLOCK_REALTIME : CLOCK_MONOTONIC;
     while (!done) {
-        long long start_ns = now_ns(CLOCK_MONOTONIC);
-        if (!take_nap(way) || now_ns(CLOCK_MONOTONIC) - start_ns < NAP_NS - SECOND_NS / 1000)
+        long long start_ns = now_ns(clock);
+        if (!take_nap(way) || now_ns(clock) - start_ns < NAP_NS - SECOND_NS / 1000)
             check_fail(__FILE__, __LINE__, "way %d woke early: %s", way, strerror(errno));
     }
     return NULL;

@@ -226,6 +226,48 @@ static void count_signal(int signal)
     ready += signal;
 }
 
+static void note_receiver(int signal)
+{
+    (void)signal;
+    own = &own;
+}
+
+static void await_pause_of(pid_t tid)
+{
+    char path[64];
+    (void)snprintf(path, sizeof path, "/proc/self/task/%d/syscall", tid);
+    for (long call = -1; call != SYS_pause; usleep(200)) {
+        char text[16] = "";
+        int fd = open(path, O_RDONLY);
+        EXPECT(read(fd, text, sizeof text - 1) > 0 && close(fd) == 0);
+        call = strtol(text, NULL, 10);
+    }
+}
+
+/* Freezes twice while the main thread pauses, and the second time signals the process meanwhile. */
+static void *disturb_pauses(void *argument)
+{
+    for (int round = 0; round < 2; round++) {
+        await_ready(round + 1);
+        await_pause_of(getpid());
+        EXPECT(keel_image_freeze(NULL) == KEEL_OK && kill(getpid(), round ? SIGUSR1 : SIGCHLD) == 0);
+        keel_image_thaw();
+    }
+    return argument;
+}
+
+static void a_signal_during_a_freeze_wakes_the_main_thread(void)
+{
+    checkpoint();
+    EXPECT(signal(SIGUSR1, note_receiver) != SIG_ERR);
+    pthread_t thread = start(disturb_pauses, NULL);
+    ready++;
+    EXPECT(pause() == -1 && keel_image_cut_short() && !keel_image_cut_short());
+    ready++;
+    EXPECT(pause() == -1 && !keel_image_cut_short() && own == &own);
+    pthread_join(thread, NULL);
+}
+
 static void signals_and_timers(void)
 {
     sigset_t blocked;
@@ -290,6 +332,7 @@ int main(int count, char **arguments)
         SCENARIO(the_main_thread_has_exited),
         SCENARIO(a_request_finds_a_small_stack),
         SCENARIO(setgid_still_reaches_all_threads),
+        SCENARIO(a_signal_during_a_freeze_wakes_the_main_thread),
         SCENARIO(signals_and_timers),
         SCENARIO(limits_folder_and_rounding),
     };
