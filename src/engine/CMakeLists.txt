@@ -1,1 +1,1 @@
-keel_layer(engine keel_log keel_datatype)
+keel_layer(engine keel_transport keel_datatype)

@@ -39,6 +39,17 @@ enum {
     KEEL_FRAME_MAX_BODY = KEEL_PIECE_LEAD_BYTES + KEEL_PIECE_BYTES,
 };
 
+/* Whether a channel can hold a record of this kind with a body of this size. */
+static inline bool keel_frame_is_sound(unsigned kind, size_t body_bytes)
+{
+    if (kind == KEEL_RECORD_SEAL)
+        return !body_bytes;
+    if (kind >= KEEL_FRAME_MATCHED)
+        return kind <= KEEL_FRAME_CANCELLED && body_bytes == sizeof(uint64_t);
+    const size_t lead = kind == KEEL_FRAME_WHOLE ? sizeof(struct keel_envelope) : KEEL_PIECE_LEAD_BYTES;
+    return body_bytes >= lead && body_bytes - lead <= (kind == KEEL_FRAME_OFFER ? 0 : KEEL_PIECE_BYTES);
+}
+
 _Static_assert(sizeof(struct keel_heading) == KEEL_PIECE_LEAD_BYTES, "a first piece is placed like the rest");
 _Static_assert((int)KEEL_FRAME_MAX_BODY <= (int)KEEL_RECORD_MAX_BODY, "a frame is one record");
 

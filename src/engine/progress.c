@@ -28,13 +28,18 @@ enum keel_status keel_engine_init(struct keel_engine *engine, const struct keel_
         keel_list_init(&peer->accepted);
         keel_list_init(&peer->notices);
         keel_list_init(&peer->sends);
+        keel_list_init(&peer->line.packets);
         peer->bell = keel_arena_bell(arena, other);
+        peer->far = peer->bell->far;
     }
+    keel_wire_init(engine);
     return KEEL_OK;
 }
 
 void keel_engine_fini(struct keel_engine *engine)
 {
+    if (engine->wire.transport)
+        keel_wire_disconnect(engine);
     KEEL_LIST_EACH(link, &engine->stalled)
         keel_engine_drop_notices(KEEL_CONTAINER_OF(link, struct keel_peer, stalled_link));
     KEEL_LIST_EACH(link, &engine->spare_messages)
@@ -81,9 +86,10 @@ static inline bool find_frame(struct keel_engine *engine, struct keel_input *inp
     for (int left = engine->polled_count; left > 0; left--) {
         const int rank = engine->polled[at];
         at = at + 1 == engine->polled_count ? 0 : at + 1;
-        if (keel_cursor_peek(&engine->peers[rank].in, &engine->log.shelf)) {
+        const struct keel_record *frame = keel_cursor_peek(&engine->peers[rank].in, &engine->log.shelf);
+        if (frame) {
             engine->next_polled = at;
-            *input = (struct keel_input){.kind = KEEL_INPUT_TAKE, .peer = rank};
+            *input = (struct keel_input){.kind = KEEL_INPUT_TAKE, .peer = rank, .frame = frame};
             return true;
         }
     }
@@ -103,10 +109,20 @@ static bool find_room(struct keel_engine *engine, struct keel_input *input)
     return false;
 }
 
+/* A poll of the network costs as much as many of this host's frames, so it comes first only now and then. */
+static bool find_near_or_far(struct keel_engine *engine, struct keel_input *input)
+{
+    enum { NEAR_TURNS = 32 };
+    if (++engine->wire.turns % NEAR_TURNS == 0 && keel_wire_find(engine, input))
+        return true;
+    return find_frame(engine, input) || keel_wire_find(engine, input);
+}
+
 static inline bool find_input(struct keel_engine *engine, struct keel_input *input)
 {
-    if (((!keel_list_empty(&engine->stalled) && find_room(engine, input)) || find_frame(engine, input)) &&
-        keel_journal_note(&engine->journal, *input))
+    if (((!keel_list_empty(&engine->stalled) && find_room(engine, input)) ||
+         (engine->wire.online ? find_near_or_far(engine, input) : find_frame(engine, input))) &&
+        keel_journal_note(&engine->journal, input))
         return true;
     if (KEEL_UNLIKELY(engine->log.out_of_memory))
         KEEL_ENGINE_BREAK(engine, KEEL_ERR_NO_MEMORY, "the host has too little memory left for its log");
@@ -129,9 +145,10 @@ bool keel_engine_progress(struct keel_engine *engine, bool waiting)
     }
 
     if (KEEL_LIKELY(input.kind == KEEL_INPUT_TAKE)) {
-        struct keel_cursor *in = &engine->peers[input.peer].in;
-        keel_engine_take(engine, input.peer, in->at);
-        keel_cursor_skip(in, KEEL_CHANNEL_UNIT);
+        keel_engine_take(engine, input.peer, input.frame);
+        keel_cursor_skip(&engine->peers[input.peer].in, KEEL_CHANNEL_UNIT);
+    } else if (input.kind == KEEL_INPUT_FETCH) {
+        keel_wire_take(engine, &input);
     } else {
         keel_engine_resume(engine, input.peer);
     }

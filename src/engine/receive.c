@@ -127,12 +127,12 @@ static void take_piece(struct keel_engine *engine, int rank, const char *piece, 
     peer->inflow_message = NULL;
 }
 
-static void take_notice(struct keel_engine *engine, int rank, const struct keel_record *frame)
+static void take_notice(struct keel_engine *engine, int rank, enum keel_frame_kind kind, const char *body)
 {
     uint64_t ticket;
-    memcpy(&ticket, frame->body, sizeof ticket);
-    if (frame->kind != KEEL_FRAME_CANCEL) {
-        keel_engine_take_answer(engine, rank, frame->kind, ticket);
+    memcpy(&ticket, body, sizeof ticket);
+    if (kind != KEEL_FRAME_CANCEL) {
+        keel_engine_take_answer(engine, rank, kind, ticket);
         return;
     }
     struct keel_message *message = keel_match_ticket(&engine->matcher, rank, ticket);
@@ -143,24 +143,25 @@ static void take_notice(struct keel_engine *engine, int rank, const struct keel_
     keel_engine_notify(engine, rank, KEEL_FRAME_CANCELLED, ticket);
 }
 
-void keel_engine_take(struct keel_engine *engine, int rank, const struct keel_record *frame)
+void keel_engine_take(struct keel_engine *engine, int rank, const void *frame)
 {
+    const struct keel_record_header header = keel_record_header(frame);
+    const char *body = keel_record_body(frame);
     struct keel_heading heading;
-    if (KEEL_LIKELY(frame->kind == KEEL_FRAME_WHOLE)) {
-        memcpy(&heading.envelope, frame->body, sizeof heading.envelope);
-        heading.bytes = frame->size - sizeof heading.envelope;
+    if (KEEL_LIKELY(header.kind == KEEL_FRAME_WHOLE)) {
+        memcpy(&heading.envelope, body, sizeof heading.envelope);
+        heading.bytes = header.size - sizeof heading.envelope;
         heading.ticket = 0;
-        take_heading(engine, rank, KEEL_FRAME_WHOLE, &heading, frame->body + sizeof heading.envelope,
-                     heading.bytes);
-    } else if (frame->kind == KEEL_FRAME_PIECE) {
-        take_piece(engine, rank, frame->body + KEEL_PIECE_LEAD_BYTES, frame->size - KEEL_PIECE_LEAD_BYTES);
-    } else if (frame->kind < KEEL_FRAME_PIECE) {
-        const size_t arrived = frame->size - sizeof heading;
-        memcpy(&heading, frame->body, sizeof heading);
-        engine->peers[rank].inflow_left = payload_bytes(frame->kind, heading.bytes) - arrived;
-        take_heading(engine, rank, frame->kind, &heading, frame->body + sizeof heading, arrived);
+        take_heading(engine, rank, KEEL_FRAME_WHOLE, &heading, body + sizeof heading.envelope, heading.bytes);
+    } else if (header.kind == KEEL_FRAME_PIECE) {
+        take_piece(engine, rank, body + KEEL_PIECE_LEAD_BYTES, header.size - KEEL_PIECE_LEAD_BYTES);
+    } else if (header.kind < KEEL_FRAME_PIECE) {
+        const size_t arrived = header.size - sizeof heading;
+        memcpy(&heading, body, sizeof heading);
+        engine->peers[rank].inflow_left = payload_bytes(header.kind, heading.bytes) - arrived;
+        take_heading(engine, rank, header.kind, &heading, body + sizeof heading, arrived);
     } else {
-        take_notice(engine, rank, frame);
+        take_notice(engine, rank, header.kind, body);
     }
 }
 

@@ -7,18 +7,28 @@ void keel_engine_rewind(struct keel_engine *engine, const void *spill, size_t sp
     engine->log.shelf.spill_bytes = spill_bytes;
     keel_log_rewind(&engine->log);
     keel_journal_rewind(&engine->journal);
-    for (int i = 0; i < engine->polled_count; i++)
-        keel_cursor_unpin(&engine->peers[engine->polled[i]].in);
+    /* After a rollback, ranks may be on other hosts than they were. */
+    for (int rank = 0; rank < engine->log.shelf.arena->ranks; rank++) {
+        struct keel_peer *peer = &engine->peers[rank];
+        keel_cursor_unpin(&peer->in);
+        peer->polled = false;
+        peer->far = peer->bell->far;
+    }
+    engine->polled_count = engine->next_polled = 0;
+    engine->wire.online = false;
     engine->unsettled = true;
 }
 
 static void go_live(struct keel_engine *engine)
 {
     /* Step past the seals of segments that an earlier incarnation gave back: once the keeper hears that
-     * the replay is over, those may be reused. */
+     * the replay is over, those may be reused. And a sender that was far may not have had its last credit. */
     keel_engine_find_callers(engine);
-    for (int i = 0; i < engine->polled_count; i++)
-        keel_cursor_peek(&engine->peers[engine->polled[i]].in, &engine->log.shelf);
+    for (int i = 0; i < engine->polled_count; i++) {
+        struct keel_cursor *in = &engine->peers[engine->polled[i]].in;
+        keel_cursor_peek(in, &engine->log.shelf);
+        keel_cursor_credit(in, engine->log.shelf.arena);
+    }
     if (engine->failure.status || keel_journal_go_live(&engine->journal, &engine->failure))
         return;
     engine->log.shelf.spill = NULL;
@@ -70,20 +80,21 @@ void keel_engine_repeat_close(struct keel_engine *engine, int rank, size_t body_
     keel_cursor_skip(logged(engine, rank), KEEL_CHANNEL_UNIT);
 }
 
-static bool applies(struct keel_engine *engine, struct keel_input input)
+static bool applies(struct keel_engine *engine, struct keel_input *input)
 {
-    if (input.peer < 0 || input.peer >= engine->log.shelf.arena->ranks)
+    if (input->peer < 0 || input->peer >= engine->log.shelf.arena->ranks)
         return false;
-    struct keel_peer *peer = &engine->peers[input.peer];
-    return input.kind == KEEL_INPUT_RESUME ? peer->stalled
-                                           : keel_cursor_peek(&peer->in, &engine->log.shelf) != NULL;
+    struct keel_peer *peer = &engine->peers[input->peer];
+    if (input->kind == KEEL_INPUT_TAKE)
+        input->frame = keel_cursor_peek(&peer->in, &engine->log.shelf);
+    return input->kind == KEEL_INPUT_RESUME ? peer->stalled : input->frame != NULL;
 }
 
 bool keel_engine_recall(struct keel_engine *engine, bool waiting, struct keel_input *input)
 {
     struct keel_journal *journal = &engine->journal;
     const enum keel_recall recall = keel_journal_recall(journal, input);
-    if (recall == KEEL_RECALL_FOUND && applies(engine, *input)) {
+    if (recall == KEEL_RECALL_FOUND && applies(engine, input)) {
         keel_journal_drop(journal);
         return true;
     }

@@ -19,7 +19,7 @@ static inline struct keel_record *open_frame(struct keel_engine *engine, int ran
 }
 
 static inline void close_frame(struct keel_engine *engine, int rank, size_t body_bytes,
-                               enum keel_frame_kind kind)
+                               enum keel_frame_kind kind, bool more_follow)
 {
     if (KEEL_UNLIKELY(engine->journal.replaying)) {
         keel_engine_repeat_close(engine, rank, body_bytes, kind);
@@ -28,7 +28,10 @@ static inline void close_frame(struct keel_engine *engine, int rank, size_t body
     keel_log_commit(&engine->log, rank, body_bytes, KEEL_CHANNEL_UNIT, (uint16_t)kind,
                     (uint32_t)engine->journal.tick);
     keel_journal_count_record(&engine->journal);
-    keel_arena_ring(engine->log.shelf.arena, engine->peers[rank].bell);
+    if (KEEL_LIKELY(!engine->peers[rank].far))
+        keel_arena_ring(engine->log.shelf.arena, engine->peers[rank].bell);
+    else
+        keel_wire_wrote(engine, rank, body_bytes, more_follow);
 }
 
 /* The receiver polls the frame's first line, and takes it away after every store that comes alone. So
@@ -49,7 +52,7 @@ static inline bool write_whole(struct keel_engine *engine, int rank, struct keel
         keel_data_pack(data, 0, payload, bytes);
     }
     memcpy(frame->body, &envelope, sizeof envelope);
-    close_frame(engine, rank, sizeof envelope + bytes, KEEL_FRAME_WHOLE);
+    close_frame(engine, rank, sizeof envelope + bytes, KEEL_FRAME_WHOLE, false);
     return true;
 }
 
@@ -71,8 +74,9 @@ static bool write_piece(struct keel_engine *engine, struct keel_request *send)
             .envelope = send->envelope, .bytes = send->data.bytes, .ticket = send->ticket};
     keel_data_pack(&send->data, send->offset, frame->body + sizeof lead, bytes);
     memcpy(frame->body, &lead, sizeof lead);
-    close_frame(engine, send->peer, sizeof lead + bytes, send->next_frame);
     send->offset += bytes;
+    close_frame(engine, send->peer, sizeof lead + bytes, send->next_frame,
+                bytes && send->offset < send->data.bytes);
     return true;
 }
 
@@ -96,7 +100,7 @@ static bool write_notice(struct keel_engine *engine, int rank, enum keel_frame_k
     if (!frame)
         return false;
     memcpy(frame->body, &ticket, sizeof ticket);
-    close_frame(engine, rank, sizeof ticket, kind);
+    close_frame(engine, rank, sizeof ticket, kind, false);
     return true;
 }
 
@@ -105,6 +109,7 @@ static void stall(struct keel_engine *engine, struct keel_peer *peer)
     if (!peer->stalled)
         keel_list_append(&engine->stalled, &peer->stalled_link);
     peer->stalled = true;
+    engine->wire.backlog |= peer->far;
 }
 
 static void write_or_queue(struct keel_engine *engine, struct keel_request *send)

@@ -5,6 +5,7 @@
 #include "engine/engine.h"
 #include "engine/frame.h"
 #include "engine/match.h"
+#include "engine/wire.h"
 #include "log/journal.h"
 
 /* Bits of a request's `state`. It is done when none but SENDS is left. */
@@ -31,6 +32,9 @@ struct keel_peer {
     struct keel_link sends;   /* ... the frames of these requests */
     struct keel_link stalled_link;
     struct keel_bell *bell;
+
+    bool far; /* on another host; then `in` is only a place in the peer's stream, and is never pinned */
+    struct keel_line line;
 };
 
 /* Sends that wait for an answer are found by number, which is the same in a replay; an address may not be. */
@@ -58,6 +62,8 @@ struct keel_engine {
     int polled_count, next_polled;
     uint32_t calls_seen;
 
+    struct keel_wire wire;
+
     bool unsettled; /* replaying or broken, or either has just changed: see keel_engine_settle */
     struct keel_error failure;
     struct keel_record *repeat; /* where a replay builds a frame, to compare it with the logged one */
@@ -78,7 +84,7 @@ enum keel_post keel_engine_cancel_send(struct keel_engine *engine, struct keel_r
 void keel_engine_drop_notices(struct keel_peer *peer);
 
 /* receive.c */
-void keel_engine_take(struct keel_engine *engine, int rank, const struct keel_record *frame);
+void keel_engine_take(struct keel_engine *engine, int rank, const void *frame); /* at any alignment */
 
 /* replay.c */
 void keel_engine_replay_tick(struct keel_engine *engine);

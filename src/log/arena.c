@@ -17,8 +17,10 @@ void keel_arena_measure(struct keel_arena *arena, struct keel_shape shape)
     arena->slots_offset =
         arena->heads_offset + (size_t)keel_arena_streams(arena) * sizeof(struct keel_stream_head);
     arena->tables_bytes = keel_round_up(arena->slots_offset + slots * sizeof(struct keel_slot), PAGE_BYTES);
-    arena->tables_offset =
+    arena->whereabouts_offset =
         keel_round_up(KEEL_BELLS_OFFSET + shape.ranks * sizeof(struct keel_bell), PAGE_BYTES);
+    arena->tables_offset =
+        keel_round_up(arena->whereabouts_offset + shape.ranks * sizeof(struct keel_whereabouts), PAGE_BYTES);
     arena->segments_offset =
         keel_round_up(arena->tables_offset + shape.ranks * arena->tables_bytes, KEEL_HUGE_PAGE_BYTES);
     arena->segments_bytes = keel_round_up(usable, KEEL_HUGE_PAGE_BYTES);

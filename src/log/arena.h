@@ -1,9 +1,10 @@
 /* The arena: all the logs of one host, in one piece of memory that outlives any rank.
  *
- *     shape | a bell for each rank | tables for each rank | segments for each rank
+ *     shape | a bell for each rank | their whereabouts | tables for each rank | segments for each rank
  *
- * It is sparse: only what has been used takes memory. Every shared word has one writer at a time and no
- * lock, and stores are ordered so that a death between any two of them leaves it usable. */
+ * It has a place for every rank of the job, but is sparse: only what has been used takes memory. Every shared
+ * word has one writer at a time and no lock, and stores are ordered so that a death between any two of them
+ * leaves it usable. */
 #ifndef KEEL_LOG_ARENA_H
 #define KEEL_LOG_ARENA_H
 
@@ -32,6 +33,8 @@ enum keel_journal_stream { KEEL_JOURNAL_INPUTS, KEEL_JOURNAL_READINGS, KEEL_JOUR
 struct keel_shape {
     uint64_t ranks;
     uint64_t log_limit_bytes;
+    uint64_t name;     /* random; of this arena */
+    uint64_t password; /* in every packet; the same on all hosts, and new with each set of arenas */
 };
 
 /* What a rank and its keeper tell each other about the log as a whole. */
@@ -75,8 +78,8 @@ struct keel_spilt {
 struct keel_arena_ops {
     /* Gives this range memory, so that using it cannot fault. Returns false if there is none. */
     bool (*back)(void *context, char *start, size_t bytes);
-    /* Wakes the rank that sleeps on the bell; `asleep` has just been cleared. */
-    void (*wake)(void *context, struct keel_bell *bell);
+    /* Wakes the rank that sleeps on the bell; `asleep` was `sleep` and has just been cleared. */
+    void (*wake)(void *context, struct keel_bell *bell, enum keel_sleep sleep);
 };
 
 /* One process's view of an arena. */
@@ -88,6 +91,7 @@ struct keel_arena {
     void *context;
 
     uint32_t slots[KEEL_SLOT_SIZES]; /* in each log; the large ones are numbered first */
+    size_t whereabouts_offset;
     size_t tables_offset, tables_bytes, heads_offset, slots_offset;
     size_t segments_offset, segments_bytes;
 };
@@ -120,6 +124,16 @@ static inline size_t keel_arena_unit(const struct keel_arena *arena, int stream)
 static inline struct keel_bell *keel_arena_bell(const struct keel_arena *arena, int rank)
 {
     return (struct keel_bell *)(arena->base + KEEL_BELLS_OFFSET) + rank;
+}
+
+static inline struct keel_shape *keel_arena_shape(const struct keel_arena *arena)
+{
+    return (struct keel_shape *)arena->base;
+}
+
+static inline struct keel_whereabouts *keel_arena_whereabouts(const struct keel_arena *arena, int rank)
+{
+    return (struct keel_whereabouts *)(arena->base + arena->whereabouts_offset) + rank;
 }
 
 static inline struct keel_ledger *keel_arena_ledger(const struct keel_arena *arena, int owner)
@@ -166,9 +180,11 @@ static inline char *keel_arena_segment(const struct keel_arena *arena, int owner
 static inline void keel_arena_ring(const struct keel_arena *arena, struct keel_bell *bell)
 {
     atomic_signal_fence(memory_order_seq_cst);
-    if (KEEL_UNLIKELY(atomic_load_explicit(&bell->asleep, memory_order_relaxed)) &&
-        atomic_exchange(&bell->asleep, 0))
-        arena->ops->wake(arena->context, bell);
+    if (KEEL_LIKELY(!atomic_load_explicit(&bell->asleep, memory_order_relaxed)))
+        return;
+    const enum keel_sleep sleep = atomic_exchange(&bell->asleep, KEEL_AWAKE);
+    if (sleep)
+        arena->ops->wake(arena->context, bell, sleep);
 }
 
 #endif

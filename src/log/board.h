@@ -13,9 +13,15 @@ enum keel_attention {
     KEEL_ATTENTION_EXIT = 2, /* all ranks have parked: exit */
 };
 
+enum keel_sleep {
+    KEEL_AWAKE,
+    KEEL_ASLEEP_ON_BELL,
+    KEEL_ASLEEP_ON_SOCKET, /* since it waits for the network too */
+};
+
 /* One for each rank. Read on every send and poll, and written seldom, so it stays in every cache. */
 struct keel_bell {
-    /* Set by the rank before it sleeps on this word; cleared by whoever wakes it. */
+    /* enum keel_sleep: set by the rank before it sleeps, and cleared by whoever wakes it. */
     alignas(2 * KEEL_LINE_BYTES) _Atomic uint32_t asleep;
     /* enum keel_attention, written by the agent alone. */
     _Atomic uint32_t attention;
@@ -24,6 +30,21 @@ struct keel_bell {
     /* Whether read frames are kept and inputs journalled. The agent may clear it at any time, and sets
      * it only while the rank is stopped. */
     _Atomic uint32_t logging;
+    /* Whether the rank is on another host. Set before any rank starts. */
+    uint32_t far;
+    /* Raised by the agent after it has written a struct keel_whereabouts. */
+    _Atomic uint32_t moves;
+};
+
+enum { KEEL_ADDRESS_MAX_BYTES = 2032 };
+
+/* Where the latest incarnation of a far rank listens. The agent writes it. */
+struct keel_whereabouts {
+    /* 0 until there is an address, and odd while that is being written; a reader loads it before and after.
+     */
+    _Atomic uint64_t version;
+    uint64_t bytes;
+    char address[KEEL_ADDRESS_MAX_BYTES];
 };
 
 #endif

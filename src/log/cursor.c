@@ -15,6 +15,13 @@ void keel_cursor_unpin(struct keel_cursor *cursor)
     cursor->spilt = 0;
 }
 
+void keel_cursor_seek(struct keel_cursor *cursor, uint64_t ordinal, size_t offset)
+{
+    keel_cursor_unpin(cursor);
+    cursor->ordinal = ordinal;
+    cursor->mark = keel_segment_key(cursor->stream, ordinal) + offset;
+}
+
 size_t keel_cursor_offset(const struct keel_cursor *cursor)
 {
     return cursor->mark - keel_segment_key(cursor->stream, cursor->ordinal);
@@ -35,9 +42,10 @@ static const char *find_spilt(struct keel_cursor *cursor, const struct keel_shel
     return NULL;
 }
 
-/* Returns false if the segment has not been opened yet, or is missing. */
-static bool pin(struct keel_cursor *cursor, struct keel_shelf *shelf)
+bool keel_cursor_pin(struct keel_cursor *cursor, struct keel_shelf *shelf)
 {
+    if (cursor->at)
+        return true;
     const struct keel_arena *arena = shelf->arena;
     const struct keel_stream_head *head = keel_arena_head(arena, cursor->owner, cursor->stream);
     if (cursor->ordinal >= atomic_load_explicit(&head->opened, memory_order_acquire))
@@ -60,15 +68,9 @@ static bool pin(struct keel_cursor *cursor, struct keel_shelf *shelf)
     return true;
 }
 
-static void leave_segment(struct keel_cursor *cursor, const struct keel_arena *arena)
+/* A replay passes segments that were credited before; the credit never goes back. */
+void keel_cursor_credit(const struct keel_cursor *cursor, const struct keel_arena *arena)
 {
-    if (cursor->slot != KEEL_NO_SLOT)
-        cursor->slot = atomic_load_explicit(&keel_arena_slot(arena, cursor->owner, cursor->slot)->next,
-                                            memory_order_relaxed);
-    cursor->at = NULL;
-    cursor->mark = keel_segment_key(cursor->stream, ++cursor->ordinal);
-
-    /* A replay passes segments that were credited before; the credit never goes back. */
     struct keel_stream_head *head = keel_arena_head(arena, cursor->owner, cursor->stream);
     if (cursor->credits && cursor->ordinal > atomic_load_explicit(&head->read, memory_order_relaxed)) {
         atomic_store_explicit(&head->read, cursor->ordinal, memory_order_release);
@@ -76,9 +78,19 @@ static void leave_segment(struct keel_cursor *cursor, const struct keel_arena *a
     }
 }
 
+static void leave_segment(struct keel_cursor *cursor, const struct keel_arena *arena)
+{
+    if (cursor->slot != KEEL_NO_SLOT)
+        cursor->slot = atomic_load_explicit(&keel_arena_slot(arena, cursor->owner, cursor->slot)->next,
+                                            memory_order_relaxed);
+    cursor->at = NULL;
+    cursor->mark = keel_segment_key(cursor->stream, ++cursor->ordinal);
+    keel_cursor_credit(cursor, arena);
+}
+
 const struct keel_record *keel_cursor_cross(struct keel_cursor *cursor, struct keel_shelf *shelf)
 {
-    while (cursor->at || pin(cursor, shelf)) {
+    while (keel_cursor_pin(cursor, shelf)) {
         if (atomic_load_explicit(&cursor->at->mark, memory_order_acquire) != cursor->mark)
             return NULL;
         if (cursor->at->kind != KEEL_RECORD_SEAL)

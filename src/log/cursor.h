@@ -24,8 +24,17 @@ struct keel_cursor {
 
 void keel_cursor_init(struct keel_cursor *cursor, int owner, int stream, bool credits);
 
+/* Finds the cursor's place in memory. False if its segment has not been opened yet, or is missing. */
+bool keel_cursor_pin(struct keel_cursor *cursor, struct keel_shelf *shelf);
+
 /* Forgets where in memory the cursor's place is, and keeps the place. */
 void keel_cursor_unpin(struct keel_cursor *cursor);
+
+/* Moves to a place in the stream, without crediting. */
+void keel_cursor_seek(struct keel_cursor *cursor, uint64_t ordinal, size_t offset);
+
+/* Gives the segments before the cursor's back to their writer. */
+void keel_cursor_credit(const struct keel_cursor *cursor, const struct keel_arena *arena);
 
 size_t keel_cursor_offset(const struct keel_cursor *cursor);
 

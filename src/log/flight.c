@@ -119,6 +119,8 @@ static enum keel_status load_segment(struct loader *in, int stream, uint64_t ord
         return keel_fail(in->why, KEEL_ERR_NO_MEMORY, "no memory for the log of rank %d", in->rank);
 
     const uint32_t previous = *slot;
+    if (previous == KEEL_NO_SLOT)
+        keel_arena_head(arena, in->rank, stream)->read_offset = part.from;
     *slot = keel_arena_first_slot(arena, part.size) + in->taken[part.size]++;
     if (!get(in, keel_arena_segment(arena, in->rank, *slot) + part.from, part.to - part.from))
         return corrupt(in);

@@ -62,7 +62,25 @@ enum keel_recall keel_journal_recall(struct keel_journal *journal, struct keel_i
     if (!entry || tick_of(entry) > journal->tick)
         return KEEL_RECALL_NONE;
     *input = (struct keel_input){.kind = entry->kind, .peer = (int)entry->stamp};
+    if (input->kind == KEEL_INPUT_FETCH)
+        input->frame = entry->body + sizeof journal->tick;
     return tick_of(entry) == journal->tick ? KEEL_RECALL_FOUND : KEEL_RECALL_MISSED;
+}
+
+bool keel_journal_note_frame(struct keel_journal *journal, const struct keel_input *input)
+{
+    const size_t frame_bytes = sizeof(struct keel_record) + keel_record_header(input->frame).size;
+    const size_t body_bytes = sizeof journal->tick + frame_bytes;
+    struct keel_record *entry =
+        keel_log_reserve(journal->log, journal->inputs, body_bytes, KEEL_JOURNAL_UNIT);
+    if (!entry)
+        return false;
+    memcpy(entry->body, &journal->tick, sizeof journal->tick);
+    memcpy(entry->body + sizeof journal->tick, input->frame, frame_bytes);
+    keel_log_commit(journal->log, journal->inputs, body_bytes, KEEL_JOURNAL_UNIT, KEEL_INPUT_FETCH,
+                    (uint32_t)input->peer);
+    keel_journal_count_record(journal);
+    return true;
 }
 
 void keel_journal_drop(struct keel_journal *journal)

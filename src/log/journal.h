@@ -16,11 +16,13 @@
 enum keel_input_kind {
     KEEL_INPUT_TAKE = 1, /* the next frame from the peer was taken */
     KEEL_INPUT_RESUME,   /* stalled sends to the peer went on */
+    KEEL_INPUT_FETCH, /* as TAKE, from another host; the entry holds the frame, whose log is out of reach */
 };
 
 struct keel_input {
     enum keel_input_kind kind;
     int peer;
+    const void *frame; /* of TAKE and FETCH: a record, at any alignment */
 };
 
 struct keel_journal {
@@ -73,18 +75,22 @@ static inline void keel_journal_count_record(struct keel_journal *journal)
                           memory_order_relaxed);
 }
 
+bool keel_journal_note_frame(struct keel_journal *journal, const struct keel_input *input);
+
 /* Only while live, and before the input has any effect. False means no room: do not apply it yet. */
-static inline bool keel_journal_note(struct keel_journal *journal, struct keel_input input)
+static inline bool keel_journal_note(struct keel_journal *journal, const struct keel_input *input)
 {
     struct keel_log *log = journal->log;
     if (keel_log_logging(log)) {
+        if (KEEL_UNLIKELY(input->kind == KEEL_INPUT_FETCH))
+            return keel_journal_note_frame(journal, input);
         struct keel_record *entry =
             keel_log_reserve(log, journal->inputs, sizeof journal->tick, KEEL_JOURNAL_UNIT);
         if (KEEL_UNLIKELY(!entry))
             return false;
         memcpy(entry->body, &journal->tick, sizeof journal->tick);
-        keel_log_commit(log, journal->inputs, sizeof journal->tick, KEEL_JOURNAL_UNIT, (uint16_t)input.kind,
-                        (uint32_t)input.peer);
+        keel_log_commit(log, journal->inputs, sizeof journal->tick, KEEL_JOURNAL_UNIT, (uint16_t)input->kind,
+                        (uint32_t)input->peer);
     }
     keel_journal_count_record(journal);
     return true;

@@ -1,5 +1,7 @@
 #include "log/keeper.h"
 
+#include <string.h>
+
 /* Offset 0 means "none", so nothing is put there. */
 enum { SPILL_START = sizeof(struct keel_spilt) };
 
@@ -23,9 +25,37 @@ static void relieve(const struct keel_keeper *keeper, int rank)
     wake(keeper, rank);
 }
 
+static bool is_far(const struct keel_keeper *keeper, int rank)
+{
+    return keel_arena_bell(keeper->arena, rank)->far;
+}
+
+void keel_keeper_place(struct keel_keeper *keeper, const bool *far, uint64_t password)
+{
+    keel_arena_shape(keeper->arena)->password = password;
+    for (int rank = 0; rank < keeper->arena->ranks; rank++)
+        keel_arena_bell(keeper->arena, rank)->far = far[rank];
+}
+
+void keel_keeper_publish(struct keel_keeper *keeper, int rank, const void *address, size_t bytes)
+{
+    struct keel_whereabouts *entry = keel_arena_whereabouts(keeper->arena, rank);
+    atomic_fetch_add(&entry->version, 1);
+    entry->bytes = keel_min(bytes, sizeof entry->address);
+    memcpy(entry->address, address, entry->bytes);
+    atomic_fetch_add(&entry->version, 1);
+    for (int near = 0; near < keeper->arena->ranks; near++)
+        if (!is_far(keeper, near)) {
+            atomic_fetch_add(&keel_arena_bell(keeper->arena, near)->moves, 1);
+            wake(keeper, near);
+        }
+}
+
 void keel_keeper_set_logging(struct keel_keeper *keeper, bool logging)
 {
     for (int rank = 0; rank < keeper->arena->ranks; rank++) {
+        if (is_far(keeper, rank))
+            continue;
         atomic_store(&keel_arena_bell(keeper->arena, rank)->logging, logging);
         relieve(keeper, rank);
     }
@@ -154,6 +184,8 @@ void keel_keeper_trim(struct keel_keeper *keeper)
 {
     const struct keel_arena *arena = keeper->arena;
     for (int rank = 0; rank < arena->ranks; rank++) {
+        if (is_far(keeper, rank))
+            continue;
         for (int stream = 0; stream < keel_arena_streams(arena); stream++) {
             struct keel_stream_head *head = keel_arena_head(arena, rank, stream);
             atomic_store(&head->released, atomic_load(&head->read));

@@ -155,6 +155,7 @@ static void seal(struct keel_log *log, int stream, uint32_t slot, uint64_t ordin
         (uint32_t)(to->at - keel_arena_segment(arena, log->rank, slot)) + KEEL_SEAL_BYTES;
     keel_log_commit(log, stream, 0, KEEL_SEAL_BYTES, KEEL_RECORD_SEAL, 0);
     to->at = to->end = NULL;
+    log->seals++;
     if (is_channel(log, stream))
         keel_arena_ring(arena, keel_arena_bell(arena, stream));
     else

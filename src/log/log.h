@@ -32,7 +32,7 @@ struct keel_log {
     int *used_streams;
     int used_stream_count;
     uint32_t channel_large_slots;
-    uint64_t held_bytes, openings;
+    uint64_t held_bytes, openings, seals;
     bool out_of_memory; /* the host cannot give the few segments without which no log works */
 
     void (*alarm)(void *context); /* see keel_keeper_arm */

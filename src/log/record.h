@@ -8,6 +8,7 @@
 
 #include <stdatomic.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "base/bits.h"
 
@@ -28,6 +29,25 @@ enum {
     KEEL_CHANNEL_UNIT = KEEL_LINE_BYTES,
     KEEL_JOURNAL_UNIT = 8,
 };
+
+/* A copy of a record's header, for one that may not be aligned. */
+struct keel_record_header {
+    uint64_t mark;
+    uint16_t size, kind;
+    uint32_t stamp;
+};
+
+static inline struct keel_record_header keel_record_header(const void *record)
+{
+    struct keel_record_header header;
+    memcpy(&header, record, sizeof header);
+    return header;
+}
+
+static inline const char *keel_record_body(const void *record)
+{
+    return (const char *)record + sizeof(struct keel_record);
+}
 
 /* `unit` is the stream's alignment. */
 static inline size_t keel_record_stride(size_t body_bytes, size_t unit)

@@ -80,17 +80,21 @@ static _Noreturn void orphaned(void)
         syscall(SYS_exit_group, EXIT_FAILURE);
 }
 
-void keel_agent_send(struct keel_link_message message, const char *text)
+void keel_agent_send_bytes(const void *bytes, size_t size)
 {
-    if (keel_process.link_fd < 0)
-        return;
     const int kept_errno = errno;
-    if (text)
-        memcpy(message.text, text, strnlen(text, sizeof message.text - 1));
-    while (syscall(SYS_sendto, keel_process.link_fd, &message, sizeof message, MSG_NOSIGNAL, NULL, 0) < 0)
+    while (keel_process.link_fd >= 0 &&
+           syscall(SYS_sendto, keel_process.link_fd, bytes, size, MSG_NOSIGNAL, NULL, 0) < 0)
         if (errno != EINTR)
             orphaned();
     errno = kept_errno;
+}
+
+void keel_agent_send(struct keel_link_message message, const char *text)
+{
+    if (text)
+        memcpy(message.text, text, strnlen(text, sizeof message.text - 1));
+    keel_agent_send_bytes(&message, sizeof message);
 }
 
 void keel_agent_receive(struct keel_link_message *message, int fds[KEEL_LINK_MAX_FDS])

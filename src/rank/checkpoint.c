@@ -66,7 +66,8 @@ static void rejoin(const char *note)
 static bool save(int fd, struct keel_error *why)
 {
     static struct keel_range ranges[1 + KEEL_SHARED_MOST_MAPPINGS];
-    const int fds[] = {keel_process.link_fd, keel_process.commons_fd, keel_process.shm.fd};
+    const int fds[] = {keel_process.link_fd, keel_process.commons_fd, keel_process.shm.fd,
+                       keel_process.shm.doorbell_fd};
     ranges[0] = (struct keel_range){keel_process.shm.arena.base, keel_process.shm.arena.bytes};
     struct keel_image_save image = {.fd = fd,
                                     .foreign_ranges = ranges,

@@ -142,6 +142,8 @@ void keel_rank_leave(void)
 {
     if (me.calls == 1) {
         keel_process_attend();
+        if (KEEL_UNLIKELY(keel_process.engine.wire.wrote))
+            keel_network_linger();
         go_out();
         atomic_signal_fence(memory_order_seq_cst);
     }

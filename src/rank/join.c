@@ -17,7 +17,7 @@ static const _Atomic uint32_t no_attention;
 
 struct keel_place keel_self;
 struct keel_process keel_process = {
-    .attention = &no_attention, .link_fd = -1, .commons_fd = -1, .shm.fd = -1};
+    .attention = &no_attention, .link_fd = -1, .commons_fd = -1, .shm = {.fd = -1, .doorbell_fd = -1}};
 
 static void sound_alarm(void *context)
 {
@@ -59,6 +59,10 @@ enum keel_status keel_process_greet(const struct keel_papers *papers, bool *stop
     keel_process.protect = message.protect;
     keel_process.crowded = message.crowded;
     keel_process.caught_up = false;
+    keel_process.networked = message.networked;
+    keel_process.uses_network |= message.networked;
+    memcpy(keel_process.transport_name, message.text, sizeof keel_process.transport_name - 1);
+    memcpy(keel_process.interface, message.interface, sizeof keel_process.interface - 1);
     keel_process.commons_fd = fds[KEEL_FD_COMMONS];
     if (fds[KEEL_FD_SPILL] >= 0)
         map_spill(fds[KEEL_FD_SPILL]);
@@ -92,6 +96,7 @@ static void become_child(void)
             syscall(SYS_close, fds[i]);
     keel_process.link_fd = keel_process.commons_fd = keel_process.shm.fd = -1;
     keel_process.attention = &no_attention;
+    keel_process.uses_network = keel_process.engine.wire.wrote = false;
     keel_process.engine.unsettled = keel_process.joined = keel_process.protect = false;
     keel_process.forked = true;
     keel_gate_after_fork();

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "log/board.h"
 
 /* The agent sets these for each process that it starts. */
 #define KEEL_ENV_AGENT "KEEL_AGENT" /* its socket's name in the abstract namespace, without the NUL */
@@ -35,6 +36,8 @@ enum keel_link_kind {
                             on KEEL_ATTENTION_EXIT. One restored from a parked image says this again */
     KEEL_LINK_ABORT,     /* status, text: end the job. The rank waits to be killed */
     KEEL_LINK_UNRESTORABLE, /* in place of HELLO; text: why this process cannot become the image */
+    KEEL_LINK_ADDRESS, /* in a job on several hosts, some time after CAUGHT_UP: a struct keel_link_address,
+                          for keel_keeper_publish on the other hosts; text: the transport's name */
 
     /* From the agent. */
     KEEL_LINK_WELCOME, /* descriptors: enum keel_welcome_fd */
@@ -61,7 +64,15 @@ struct keel_link_message {
     bool protect;                     /* WELCOME: the job takes checkpoints */
     bool stop_now;                    /* WELCOME: stop for the first checkpoint straight after CAUGHT_UP */
     bool crowded;                     /* WELCOME: the host has more ranks than cores */
-    char text[KEEL_ERROR_TEXT_BYTES]; /* HELLO: KEEL_VERSION */
+    bool networked;                   /* WELCOME: some rank is on another host */
+    char interface[16];               /* WELCOME: as in struct keel_transport_options, or empty */
+    char text[KEEL_ERROR_TEXT_BYTES]; /* HELLO: KEEL_VERSION. WELCOME: the transport's name, or empty for any
+                                       */
+};
+
+struct keel_link_address {
+    struct keel_link_message message; /* `bytes` is the address's size */
+    char address[KEEL_ADDRESS_MAX_BYTES];
 };
 
 #endif

@@ -32,6 +32,9 @@ struct keel_process {
     bool protect, crowded;
     bool caught_up; /* and the agent has been told */
     bool may_exit;
+    bool networked;    /* some rank is on another host */
+    bool uses_network; /* that, or a restored process has yet to close its image's transport */
+    char transport_name[16], interface[16];
     _Atomic unsigned stops, restores;
 };
 
@@ -45,6 +48,7 @@ static inline bool keel_attention_is(enum keel_attention what)
 /* agent.c: the link. Raw system calls only. If the agent has gone, these end the process. */
 bool keel_papers_read(struct keel_papers *papers);
 enum keel_status keel_agent_connect(const struct keel_papers *papers, struct keel_error *why);
+void keel_agent_send_bytes(const void *bytes, size_t size);
 void keel_agent_send(struct keel_link_message message, const char *text);
 void keel_agent_receive(struct keel_link_message *message, int fds[KEEL_LINK_MAX_FDS]);
 _Noreturn void keel_agent_last_words(struct keel_link_message message, const char *text);
@@ -75,6 +79,11 @@ void keel_checkpoint_first(void);
 void keel_checkpoint_stop(void);
 void keel_checkpoint_restore_if_asked(void);
 
+/* network.c */
+void keel_network_attend(void);
+void keel_network_linger(void);
+void keel_network_sleep(uint64_t timeout_ns);
+
 /* shared.c */
 #define KEEL_SHARED_REASON "it shares memory with other ranks"
 enum { KEEL_SHARED_MOST_MAPPINGS = 4096 };
@@ -88,6 +97,8 @@ static inline void keel_process_attend(void)
         keel_process_settle();
     if (KEEL_UNLIKELY(keel_attention_is(KEEL_ATTENTION_STOP)))
         keel_checkpoint_stop();
+    if (keel_process.uses_network && !keel_process.engine.wire.online)
+        keel_network_attend();
 }
 
 #pragma GCC visibility pop

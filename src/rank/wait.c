@@ -31,12 +31,17 @@ static void doze(struct keel_idleness *idleness)
     if (!atomic_load_explicit(&bell->asleep, memory_order_relaxed)) {
         /* The caller polls once more before the sleep itself. The first is short, in case a sender's frame
          * was still on its way while it found this word clear: see keel_arena_ring. */
-        atomic_store(&bell->asleep, 1);
+        atomic_store(&bell->asleep,
+                     keel_process.engine.wire.online ? KEEL_ASLEEP_ON_SOCKET : KEEL_ASLEEP_ON_BELL);
         idleness->sleep_ns = FIRST_SLEEP_NS;
         sched_yield();
         return;
     }
-    keel_shm_sleep(bell, keel_gate_contended() ? CONTENDED_SLEEP_NS : idleness->sleep_ns);
+    const uint64_t timeout_ns = keel_gate_contended() ? CONTENDED_SLEEP_NS : idleness->sleep_ns;
+    if (keel_process.engine.wire.online)
+        keel_network_sleep(timeout_ns);
+    else
+        keel_shm_sleep(bell, timeout_ns);
     idleness->sleep_ns = keel_min(keel_max(2 * idleness->sleep_ns, FIRST_SLEEP_NS), LONGEST_SLEEP_NS);
 }
 
@@ -62,7 +67,7 @@ void keel_idle(struct keel_idleness *idleness)
 void keel_rouse(struct keel_idleness *idleness)
 {
     if (KEEL_UNLIKELY(idleness->sleep_ns))
-        atomic_store_explicit(&keel_process.engine.log.bell->asleep, 0, memory_order_relaxed);
+        atomic_store_explicit(&keel_process.engine.log.bell->asleep, KEEL_AWAKE, memory_order_relaxed);
     *idleness = (struct keel_idleness){0};
 }
 

@@ -4,10 +4,14 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/futex.h>
+#include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -44,10 +48,36 @@ static bool back(void *context, char *start, size_t bytes)
     return backed;
 }
 
-static void wake(void *context, struct keel_bell *bell)
+/* A futex cannot be waited for together with a descriptor, so a rank that uses the network sleeps on a
+ * datagram socket in the abstract namespace. A stranger who finds it can only wake the rank. */
+static socklen_t doorbell_address(const struct keel_shm *shm, const struct keel_bell *bell,
+                                  struct sockaddr_un *address)
 {
-    (void)context;
-    syscall(SYS_futex, &bell->asleep, FUTEX_WAKE, 1);
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    const int length =
+        snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "keel-bell-%" PRIx64 "-%d",
+                 keel_arena_shape(&shm->arena)->name, (int)(bell - keel_arena_bell(&shm->arena, 0)));
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+}
+
+static int doorbell(struct keel_shm *shm)
+{
+    if (shm->doorbell_fd < 0)
+        shm->doorbell_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    return shm->doorbell_fd;
+}
+
+static void wake(void *context, struct keel_bell *bell, enum keel_sleep sleep)
+{
+    const int kept_errno = errno;
+    if (sleep == KEEL_ASLEEP_ON_BELL) {
+        syscall(SYS_futex, &bell->asleep, FUTEX_WAKE, 1);
+    } else {
+        struct sockaddr_un address;
+        const socklen_t size = doorbell_address(context, bell, &address);
+        syscall(SYS_sendto, doorbell(context), "", 1, MSG_NOSIGNAL, &address, size);
+    }
+    errno = kept_errno;
 }
 
 static const struct keel_arena_ops shm_ops = {.back = back, .wake = wake};
@@ -56,7 +86,24 @@ void keel_shm_sleep(struct keel_bell *bell, uint64_t timeout_ns)
 {
     const struct timespec timeout = keel_ns_timespec(timeout_ns);
     const int kept_errno = errno;
-    syscall(SYS_futex, &bell->asleep, FUTEX_WAIT, 1, &timeout);
+    syscall(SYS_futex, &bell->asleep, FUTEX_WAIT, KEEL_ASLEEP_ON_BELL, &timeout);
+    errno = kept_errno;
+}
+
+void keel_shm_sleep_beside(struct keel_shm *shm, struct keel_bell *bell, int fd, uint64_t timeout_ns)
+{
+    const int kept_errno = errno;
+    if (!shm->doorbell_bound) {
+        struct sockaddr_un address;
+        const socklen_t size = doorbell_address(shm, bell, &address);
+        shm->doorbell_bound = !bind(doorbell(shm), (struct sockaddr *)&address, size);
+        timeout_ns = 0; /* a ring may have come before there was anything to hear it */
+    }
+    struct pollfd watched[] = {{.fd = fd, .events = POLLIN}, {.fd = shm->doorbell_fd, .events = POLLIN}};
+    struct timespec timeout = keel_ns_timespec(timeout_ns);
+    char ring;
+    if (syscall(SYS_ppoll, watched, KEEL_COUNT_OF(watched), &timeout, NULL, 0) > 0 && watched[1].revents)
+        syscall(SYS_recvfrom, shm->doorbell_fd, &ring, 1, 0, NULL, NULL);
     errno = kept_errno;
 }
 
@@ -112,7 +159,7 @@ static enum keel_status make_file(struct keel_shm *shm, struct keel_error *why)
 static enum keel_status back_tables(const struct keel_shm *shm, struct keel_error *why)
 {
     const struct keel_arena *arena = &shm->arena;
-    bool backed = allocate(shm, arena->base, arena->tables_offset);
+    bool backed = allocate(shm, arena->base, arena->whereabouts_offset);
     for (int rank = 0; rank < arena->ranks && backed; rank++)
         backed = allocate(shm, (const char *)keel_arena_ledger(arena, rank), arena->slots_offset);
     return backed ? KEEL_OK
@@ -123,13 +170,14 @@ static enum keel_status back_tables(const struct keel_shm *shm, struct keel_erro
 enum keel_status keel_shm_create(struct keel_shm *shm, int ranks, uint64_t log_limit_bytes,
                                  struct keel_error *why)
 {
-    *shm = (struct keel_shm){.fd = -1};
+    *shm = (struct keel_shm){.fd = -1, .doorbell_fd = -1};
     if (ranks < 1 || ranks > KEEL_MAX_RANKS || log_limit_bytes < KEEL_LOG_LEAST_BYTES ||
         log_limit_bytes > keel_min(MOST_LOG_BYTES, MOST_ARENA_BYTES / (uint64_t)ranks))
         return keel_fail(why, KEEL_ERR_ARGUMENT,
                          "a host cannot hold %d logs of %" PRIu64 " bytes; change --log-limit", ranks,
                          log_limit_bytes);
-    const struct keel_shape shape = {.ranks = (uint64_t)ranks, .log_limit_bytes = log_limit_bytes};
+    struct keel_shape shape = {.ranks = (uint64_t)ranks, .log_limit_bytes = log_limit_bytes};
+    syscall(SYS_getrandom, &shape.name, sizeof shape.name, 0);
     keel_arena_measure(&shm->arena, shape);
     enum keel_status status = make_file(shm, why);
     if (!status)
@@ -149,6 +197,8 @@ enum keel_status keel_shm_attach(struct keel_shm *shm, int fd, int rank, struct 
     const size_t bytes_in_image = arena->base ? arena->bytes : 0;
     struct keel_shape shape;
     shm->fd = fd;
+    shm->doorbell_fd = -1;
+    shm->doorbell_bound = false;
     if (syscall(SYS_pread64, fd, &shape, sizeof shape, 0) != sizeof shape || (uint64_t)rank >= shape.ranks)
         return keel_fail(why, KEEL_ERR_CORRUPT, "the job's logs have no place for rank %d", rank);
     keel_arena_measure(arena, shape);
@@ -168,5 +218,7 @@ void keel_shm_close(struct keel_shm *shm)
         munmap(shm->arena.base, shm->arena.bytes);
     if (shm->fd >= 0)
         close(shm->fd);
-    *shm = (struct keel_shm){.fd = -1};
+    if (shm->doorbell_fd >= 0)
+        close(shm->doorbell_fd);
+    *shm = (struct keel_shm){.fd = -1, .doorbell_fd = -1};
 }

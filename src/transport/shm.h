@@ -10,6 +10,8 @@
 struct keel_shm {
     struct keel_arena arena;
     int fd;
+    int doorbell_fd; /* a socket, for waking and being woken; -1 until it is needed */
+    bool doorbell_bound;
 };
 
 /* Makes a new arena, all writable. Memory is taken only as logs grow. `log_limit_bytes` is at least
@@ -23,7 +25,10 @@ enum keel_status keel_shm_attach(struct keel_shm *shm, int fd, int rank, struct 
 
 void keel_shm_close(struct keel_shm *shm);
 
-/* Sleeps while the bell's `asleep` is set, for `timeout_ns` at most. */
+/* Sleeps while the bell's `asleep` is KEEL_ASLEEP_ON_BELL, for `timeout_ns` at most. */
 void keel_shm_sleep(struct keel_bell *bell, uint64_t timeout_ns);
+
+/* The same for KEEL_ASLEEP_ON_SOCKET, and only until `fd` is readable. */
+void keel_shm_sleep_beside(struct keel_shm *shm, struct keel_bell *bell, int fd, uint64_t timeout_ns);
 
 #endif

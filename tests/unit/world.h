@@ -25,9 +25,9 @@ static inline bool world_back(void *context, char *start, size_t bytes)
     return true;
 }
 
-static inline void world_wake(void *context, struct keel_bell *bell)
+static inline void world_wake(void *context, struct keel_bell *bell, enum keel_sleep sleep)
 {
-    (void)context, (void)bell;
+    (void)context, (void)bell, (void)sleep;
 }
 
 static inline void world_alarm(void *context)
@@ -67,7 +67,8 @@ static inline void world_init(struct world *world, int ranks, uint64_t log_limit
 {
     static const struct keel_arena_ops ops = {.back = world_back, .wake = world_wake};
     *world = (struct world){.ranks = ranks, .arena.ops = &ops, .spill_bytes = KEEL_GIB};
-    keel_arena_measure(&world->arena, (struct keel_shape){(uint64_t)ranks, log_limit_bytes});
+    keel_arena_measure(&world->arena,
+                       (struct keel_shape){.ranks = (uint64_t)ranks, .log_limit_bytes = log_limit_bytes});
     world->arena.base = world_memory(world->arena.bytes);
     world->spill = world_memory(world->spill_bytes);
     keel_keeper_init(&world->keeper, &world->arena, (struct keel_sink){world_spill, world},

@@ -1,0 +1,58 @@
+/* The wire: channels to ranks on other hosts, carried by a transport.
+ *
+ * A packet is a stretch of the sender's log, sent from where it lies, with its place in the stream. The
+ * receiver takes frames straight from packets, in order of place, and drops what it has had before. It
+ * credits segments as a reader on the same host would, so the sender can always go back to the last credit
+ * and send everything again. That is its answer to a broken connection, and to a new incarnation at either
+ * end. Nothing here is an input: only taking a frame is. */
+#ifndef KEEL_ENGINE_WIRE_H
+#define KEEL_ENGINE_WIRE_H
+
+#include "log/journal.h"
+#include "transport/transport.h"
+
+struct keel_engine;
+
+/* The wire's part of a far peer. */
+struct keel_line {
+    bool used; /* it is in the wire's `used` */
+    struct keel_link among_used;
+    uint64_t version;       /* of the whereabouts that the transport is connected to, or 0 */
+    uint64_t retry_ns;      /* when to connect again after a break, or 0 */
+    struct keel_cursor out; /* the next record to send */
+    size_t held_bytes;      /* written, and kept back to go with what follows */
+    bool credit_due;
+
+    struct keel_link packets; /* arrived and not used up, by place */
+    bool ready;               /* it is in the wire's `ready` */
+    struct keel_link among_ready;
+};
+
+struct keel_wire {
+    struct keel_transport *transport; /* after a restore, the image's until keel_wire_disconnect */
+    uint64_t (*now_ns)(void);
+    bool online;
+    bool backlog;   /* some line may have something to send */
+    bool wrote;     /* a frame has been written since the owner last cleared this */
+    uint64_t moved; /* counts packets sent and received */
+    struct keel_link used, ready;
+    uint32_t moves_seen;
+    uint64_t seals_seen;
+    unsigned turns;
+};
+
+/* For the engine's owner. The engine is live. It then owns the transport, and disconnecting closes that. */
+void keel_wire_connect(struct keel_engine *engine, struct keel_transport *transport,
+                       uint64_t (*now_ns)(void));
+void keel_wire_disconnect(struct keel_engine *engine);
+
+/* Sends and receives what it can, and applies nothing. */
+void keel_wire_pump(struct keel_engine *engine);
+
+/* For the engine. */
+void keel_wire_init(struct keel_engine *engine);
+void keel_wire_wrote(struct keel_engine *engine, int rank, size_t bytes, bool more_follow);
+bool keel_wire_find(struct keel_engine *engine, struct keel_input *input);
+void keel_wire_take(struct keel_engine *engine, const struct keel_input *input);
+
+#endif

@@ -1,0 +1,88 @@
+/* The rank's transport: opening it when the rank is live, and keeping it moving outside waits. */
+#include <errno.h>
+#include <sched.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "rank/process.h"
+
+#define LINGER_NS (20 * KEEL_MS)
+#define BACKLOG_SLEEP_NS KEEL_MS
+
+static void open_transport(void)
+{
+    const struct keel_arena *arena = &keel_process.shm.arena;
+    const struct keel_transport_options options = {
+        .rank = keel_self.rank,
+        .ranks = keel_self.ranks,
+        .interface = *keel_process.interface ? keel_process.interface : NULL,
+        .log = keel_arena_segment(arena, keel_self.rank, 0),
+        .log_bytes = arena->segments_bytes};
+    struct keel_transport *transport;
+    struct keel_error why;
+    if (keel_transport_open(*keel_process.transport_name ? keel_process.transport_name : NULL, &options,
+                            &transport, &why))
+        keel_rank_abort(EXIT_FAILURE, why.text);
+
+    struct keel_link_address told = {.message.kind = KEEL_LINK_ADDRESS};
+    told.message.bytes = transport->ops->address(transport, told.address);
+    memcpy(told.message.text, transport->ops->name, strlen(transport->ops->name));
+    keel_agent_send_bytes(&told, sizeof told);
+    keel_wire_connect(&keel_process.engine, transport, keel_now_ns);
+}
+
+/* Not part of a restore, which may run in a signal handler; and a replay has no use for the network. */
+void keel_network_attend(void)
+{
+    const int kept_errno = errno;
+    if (!keel_process.caught_up)
+        return;
+    if (keel_process.engine.wire.transport)
+        keel_wire_disconnect(&keel_process.engine);
+    keel_process.uses_network = keel_process.networked;
+    if (keel_process.networked)
+        open_transport();
+    errno = kept_errno;
+}
+
+/* A send is complete once it is logged, but its receiver should not have to wait for this rank's next call.
+ * So a call stays until its frames have left, for as long as they keep moving. After one has given up, the
+ * next ones only try once, until the transport has caught up. */
+void keel_network_linger(void)
+{
+    static bool gave_up;
+    struct keel_wire *wire = &keel_process.engine.wire;
+    uint64_t moved = 0, since_ns = 0;
+    size_t unsent = 0;
+    const int kept_errno = errno;
+    wire->wrote = false;
+    while (wire->online && (wire->backlog || wire->transport->unsent)) {
+        keel_wire_pump(&keel_process.engine);
+        const uint64_t now_ns = keel_now_ns();
+        if (!since_ns || moved != wire->moved || unsent != wire->transport->unsent)
+            since_ns = now_ns;
+        moved = wire->moved;
+        unsent = wire->transport->unsent;
+        gave_up |= now_ns - since_ns > LINGER_NS;
+        if (gave_up || keel_process.engine.unsettled || keel_attention_is(KEEL_ATTENTION_STOP)) {
+            errno = kept_errno;
+            return;
+        }
+        if (keel_process.crowded)
+            sched_yield();
+    }
+    gave_up = false;
+    errno = kept_errno;
+}
+
+void keel_network_sleep(uint64_t timeout_ns)
+{
+    const struct keel_wire *wire = &keel_process.engine.wire;
+    const int fd = wire->transport->ops->arm(wire->transport);
+    if (wire->backlog || wire->transport->unsent)
+        timeout_ns = keel_min(timeout_ns, BACKLOG_SLEEP_NS);
+    if (fd >= 0)
+        keel_shm_sleep_beside(&keel_process.shm, keel_process.engine.log.bell, fd, timeout_ns);
+    else
+        sched_yield();
+}
