@@ -1,5 +1,7 @@
 /* Ranks run a racy program from a seed, and are restarted at random. Every message carries a digest of all
  * that its sender has seen, so a replay that took any other turn would not repeat its frames. */
+#include "base/clock.h"
+#include "network.h"
 #include "world.h"
 
 enum { RANKS = 4, MESSAGES = 60, SLOTS = 3, MOST_BYTES = 200 * 1024 };
@@ -12,9 +14,37 @@ struct program {
     uint64_t out[SLOTS][MOST_BYTES / 8], in[SLOTS][MOST_BYTES / 8];
 };
 
-static struct world world;
+/* Each host has a world with an engine for every rank, and uses those of its own. */
+static struct world worlds[RANKS];
+static int hosts;
+static struct network network;
 static struct program programs[RANKS];
 static bool replaying[RANKS];
+
+static struct world *world_of(int rank)
+{
+    return &worlds[rank % hosts];
+}
+
+static struct keel_engine *engine_of(int rank)
+{
+    return &world_of(rank)->engines[rank];
+}
+
+static uint64_t fast_clock(void)
+{
+    static uint64_t now_ns;
+    return now_ns += KEEL_MS;
+}
+
+static void go_online(int rank)
+{
+    struct endpoint *endpoint = network_open(&network);
+    keel_wire_connect(engine_of(rank), &endpoint->transport, fast_clock);
+    for (int host = 0; host < hosts; host++)
+        if (host != rank % hosts)
+            keel_keeper_publish(&worlds[host].keeper, rank, &endpoint->address, sizeof endpoint->address);
+}
 
 static void see(struct program *program, uint64_t value)
 {
@@ -30,7 +60,7 @@ static void post_send(int rank, int slot)
     for (size_t i = 0; i < words; i++)
         program->out[slot][i] = program->digest + i;
     const struct keel_data data = keel_data_bytes(program->out[slot], words * 8);
-    keel_engine_send(&world.engines[rank], &program->sends[slot], (rank + program->sent++) % RANKS,
+    keel_engine_send(engine_of(rank), &program->sends[slot], (rank + program->sent++) % RANKS,
                      (struct keel_envelope){.source = rank}, &data,
                      draw(&seed, 4) ? KEEL_SEND_STANDARD : KEEL_SEND_SYNCHRONOUS);
     program->sending[slot] = true;
@@ -52,7 +82,7 @@ static void check_receive(struct program *program, int slot)
 static enum keel_engine_state run_round(int rank)
 {
     struct program *program = &programs[rank];
-    struct keel_engine *engine = &world.engines[rank];
+    struct keel_engine *engine = engine_of(rank);
     const int slot = (int)(program->calls++ % SLOTS);
     if (!program->sending[slot] && program->sent < MESSAGES)
         post_send(rank, slot);
@@ -73,6 +103,8 @@ static enum keel_engine_state run_round(int rank)
         check_receive(program, slot);
     const enum keel_engine_state state = keel_engine_settle(engine);
     replaying[rank] = state != KEEL_ENGINE_LIVE;
+    if (hosts > 1 && !replaying[rank] && !engine->wire.online)
+        go_online(rank);
     return state;
 }
 
@@ -84,28 +116,44 @@ static void start(int rank)
 
 static void restart(int rank)
 {
-    struct keel_engine *engine = &world.engines[rank];
+    struct keel_engine *engine = engine_of(rank);
     keel_engine_fini(engine);
     start(rank);
-    world_start(&world, rank);
+    world_start(world_of(rank), rank);
     replaying[rank] = engine->journal.replaying;
 }
 
-static void start_world(uint64_t log_limit_bytes)
+static void start_world(uint64_t log_limit_bytes, int host_count)
 {
-    world_init(&world, RANKS, log_limit_bytes);
-    keel_keeper_set_logging(&world.keeper, true);
-    for (int rank = 0; rank < RANKS; rank++) {
-        start(rank);
-        replaying[rank] = false;
+    hosts = host_count;
+    network.flight_count = 0;
+    for (int host = 0; host < hosts; host++) {
+        bool far[RANKS];
+        for (int rank = 0; rank < RANKS; rank++)
+            far[rank] = rank % hosts != host;
+        world_init(&worlds[host], RANKS, log_limit_bytes);
+        keel_keeper_place(&worlds[host].keeper, far, 12345);
+        keel_keeper_set_logging(&worlds[host].keeper, true);
     }
+    for (int rank = 0; rank < RANKS; rank++)
+        restart(rank);
+}
+
+static void end_world(void)
+{
+    for (int host = 0; host < hosts; host++)
+        world_fini(&worlds[host]);
 }
 
 static void spill_if_starved(int rank, uint64_t *seed)
 {
+    struct keel_keeper *keeper = &world_of(rank)->keeper;
+    bool replaying_here[RANKS];
     uint64_t moved;
-    if (keel_keeper_usage(&world.keeper, rank).starved || !draw(seed, 50))
-        assert_int_equal(keel_keeper_spill(&world.keeper, rank, replaying, 300 * KEEL_KIB, &moved, NULL),
+    for (int other = 0; other < RANKS; other++)
+        replaying_here[other] = replaying[other] && world_of(other) == world_of(rank);
+    if (keel_keeper_usage(keeper, rank).starved || !draw(seed, 50))
+        assert_int_equal(keel_keeper_spill(keeper, rank, replaying_here, 300 * KEEL_KIB, &moved, NULL),
                          KEEL_OK);
 }
 
@@ -117,9 +165,9 @@ static bool finished(void)
     return true;
 }
 
-static void storm(uint64_t seed, uint64_t log_limit_bytes)
+static void storm(uint64_t seed, uint64_t log_limit_bytes, int host_count)
 {
-    start_world(log_limit_bytes);
+    start_world(log_limit_bytes, host_count);
     struct milestone {
         uint64_t calls, digest;
     } furthest[RANKS] = {{0}};
@@ -129,7 +177,7 @@ static void storm(uint64_t seed, uint64_t log_limit_bytes)
         const int rank = (int)draw(&seed, RANKS);
         for (uint64_t rounds = 1 + draw(&seed, draw(&seed, 8) ? 3 : 60); rounds > 0; rounds--) {
             if (run_round(rank) == KEEL_ENGINE_BROKEN)
-                fail_msg("rank %d: %s", rank, world.engines[rank].failure.text);
+                fail_msg("rank %d: %s", rank, engine_of(rank)->failure.text);
             if (programs[rank].calls == furthest[rank].calls)
                 assert_int_equal(programs[rank].digest, furthest[rank].digest);
             if (programs[rank].calls > furthest[rank].calls)
@@ -142,27 +190,35 @@ static void storm(uint64_t seed, uint64_t log_limit_bytes)
         }
     }
     assert_true(deaths > 0);
-    world_fini(&world);
+    end_world();
 }
 
 static void replay_repeats_everything_from_memory(void **state)
 {
     (void)state;
     for (uint64_t seed = 0; seed < 25; seed++)
-        storm(seed << 32, 64 * KEEL_MIB);
+        storm(seed << 32, 64 * KEEL_MIB, 1);
 }
 
 static void replay_repeats_everything_from_the_spill(void **state)
 {
     (void)state;
     for (uint64_t seed = 25; seed < 50; seed++)
-        storm(seed << 32, KEEL_LOG_LEAST_BYTES);
+        storm(seed << 32, KEEL_LOG_LEAST_BYTES, 1);
+}
+
+static void replay_repeats_everything_across_a_bad_network(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 50; seed < 110; seed++)
+        storm(seed << 32, seed % 2 ? KEEL_LOG_LEAST_BYTES : 64 * KEEL_MIB, 2 + (int)(seed % 3));
+    assert_true(network.breaks > 0);
 }
 
 static void another_message_is_divergence(void **state)
 {
     (void)state;
-    start_world(64 * KEEL_MIB);
+    start_world(64 * KEEL_MIB, 1);
     for (int round = 0; round < 50 * RANKS; round++)
         run_round(round % RANKS);
     restart(1);
@@ -171,30 +227,30 @@ static void another_message_is_divergence(void **state)
     programs[1].digest++;
     while (run_round(1) == KEEL_ENGINE_REPLAYING)
         continue;
-    assert_int_equal(world.engines[1].failure.status, KEEL_ERR_DIVERGED);
-    world_fini(&world);
+    assert_int_equal(engine_of(1)->failure.status, KEEL_ERR_DIVERGED);
+    end_world();
 }
 
 static void a_message_left_out_is_divergence(void **state)
 {
     (void)state;
-    start_world(64 * KEEL_MIB);
-    assert_true(keel_engine_send_now(&world.engines[0], 1, (struct keel_envelope){0}, &KEEL_NO_DATA));
+    start_world(64 * KEEL_MIB, 1);
+    assert_true(keel_engine_send_now(engine_of(0), 1, (struct keel_envelope){0}, &KEEL_NO_DATA));
     restart(0);
-    keel_engine_begin(&world.engines[0]);
-    assert_int_equal(keel_engine_settle(&world.engines[0]), KEEL_ENGINE_BROKEN);
-    assert_non_null(strstr(world.engines[0].failure.text, "did not repeat a message to rank 1"));
-    world_fini(&world);
+    keel_engine_begin(engine_of(0));
+    assert_int_equal(keel_engine_settle(engine_of(0)), KEEL_ENGINE_BROKEN);
+    assert_non_null(strstr(engine_of(0)->failure.text, "did not repeat a message to rank 1"));
+    end_world();
 }
 
 static void readings_come_back_at_their_ticks(void **state)
 {
     (void)state;
-    start_world(64 * KEEL_MIB);
-    struct keel_journal *journal = &world.engines[0].journal;
+    start_world(64 * KEEL_MIB, 1);
+    struct keel_journal *journal = &engine_of(0)->journal;
     for (uint64_t value = 10; value < 13; value++) {
         assert_true(keel_journal_note_reading(journal, 3, &value, sizeof value));
-        world_step(&world, 0);
+        world_step(world_of(0), 0);
     }
     restart(0);
     uint64_t value = 0;
@@ -202,11 +258,11 @@ static void readings_come_back_at_their_ticks(void **state)
     assert_true(keel_journal_recall_reading(journal, 3, &value, sizeof value));
     assert_int_equal(value, 10);
     assert_false(keel_journal_recall_reading(journal, 3, &value, sizeof value));
-    world_step(&world, 0);
-    world_step(&world, 0); /* 11 is left unread */
+    world_step(world_of(0), 0);
+    world_step(world_of(0), 0); /* 11 is left unread */
     assert_true(keel_journal_recall_reading(journal, 3, &value, sizeof value));
     assert_int_equal(value, 12);
-    world_fini(&world);
+    end_world();
 }
 
 int main(void)
@@ -214,6 +270,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(replay_repeats_everything_from_memory),
         cmocka_unit_test(replay_repeats_everything_from_the_spill),
+        cmocka_unit_test(replay_repeats_everything_across_a_bad_network),
         cmocka_unit_test(another_message_is_divergence),
         cmocka_unit_test(a_message_left_out_is_divergence),
         cmocka_unit_test(readings_come_back_at_their_ticks),
