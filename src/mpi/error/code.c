@@ -72,7 +72,7 @@ static struct added *find_added(int code)
     return entry->error_class == NO_CLASS ? NULL : entry;
 }
 
-static int class_of(int code)
+int keel_code_class(int code)
 {
     if (code >= FIRST_ADDED)
         return find_added(code) ? find_added(code)->error_class : NO_CLASS;
@@ -89,12 +89,12 @@ const char *keel_code_text(int code)
     if (entry)
         return entry->text ? entry->text : "";
     const char *message = keel_code_message(code);
-    return message ? message : keel_class_text(class_of(code));
+    return message ? message : keel_class_text(keel_code_class(code));
 }
 
 static int arg_code(struct keel_call *call, int code)
 {
-    int error_class = class_of(code);
+    int error_class = keel_code_class(code);
     if (error_class == NO_CLASS)
         keel_call_fail(call, MPI_ERR_ARG, "errorcode (%d) is not an error code", code);
     return error_class;
@@ -149,7 +149,7 @@ static void add(struct keel_call *call, int error_class, int *code)
 static void find_last_class(void)
 {
     int code = FIRST_ADDED + added_count - 1;
-    while (class_of(code) != code)
+    while (keel_code_class(code) != code)
         code--;
     keel_last_error_class = code;
 }
@@ -166,7 +166,7 @@ int keel_mpi_add_error_class(int *errorclass)
 int keel_mpi_add_error_code(int errorclass, int *errorcode)
 {
     struct keel_call call = keel_call_anytime("MPI_Add_error_code");
-    if (errorclass < 0 || class_of(errorclass) != errorclass)
+    if (errorclass < 0 || keel_code_class(errorclass) != errorclass)
         keel_call_fail(&call, MPI_ERR_ARG, "errorclass (%d) is not an error class", errorclass);
     if (keel_arg_pointer(&call, errorcode, "errorcode"))
         add(&call, errorclass, errorcode);

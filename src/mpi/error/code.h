@@ -11,6 +11,9 @@ extern int keel_last_error_class;
 
 int keel_code_make(int error_class, const char *call_name, const char *text);
 
+/* Negative if there is no such code. */
+int keel_code_class(int code);
+
 /* The message that keel_code_make kept, which names the call; or NULL. */
 const char *keel_code_message(int code);
 
