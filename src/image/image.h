@@ -10,11 +10,14 @@
 
 #include "base/error.h"
 
-/* Takes signal 33, which stops threads. When that signal comes from another process by sigqueue,
+/* Takes signal 33, which stops threads. When it comes from keel_image_request,
  * `on_request` runs in the handler, with all signals blocked and on a stack of 256 KiB, and may freeze
  * and save. A request is dropped while another is served, and for a while if it finds the thread inside the
  * dynamic loader: the sender repeats it. */
 void keel_image_listen(void (*on_request)(void));
+
+/* For launchers: sends that signal to a process that listens. */
+void keel_image_request(int pid);
 
 /* How often that signal has interrupted the calling thread. */
 unsigned keel_image_interruptions(void);

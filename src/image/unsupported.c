@@ -15,6 +15,10 @@ void keel_image_listen(void (*on_request)(void))
 {
 }
 
+void keel_image_request(int pid)
+{
+}
+
 unsigned keel_image_interruptions(void)
 {
     return 0;

@@ -15,9 +15,8 @@
 #define KEEL_ENV_INCARNATION "KEEL_INCARNATION"
 #define KEEL_ENV_IMAGE "KEEL_IMAGE" /* only for a restore: the path of the image to become */
 
-/* Sent by the agent to a rank that has not answered KEEL_ATTENTION_STOP, with sigqueue and this value,
- * again every few milliseconds until it has. The C library lets no program block or take this signal. */
-enum { KEEL_STOP_SIGNAL = 33, KEEL_STOP_VALUE = -1 };
+/* A rank that has not answered KEEL_ATTENTION_STOP gets a signal (keel_image_request), again every few
+ * milliseconds until it has. The C library lets no program block or take it. */
 
 enum keel_link_kind {
     /* From the rank. */

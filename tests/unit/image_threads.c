@@ -191,7 +191,7 @@ static void await_request(int signal)
 static void *send_request(void *argument)
 {
     await_ready(1);
-    EXPECT(sigqueue(getpid(), 33, (union sigval){.sival_int = -1}) == 0);
+    keel_image_request(getpid());
     return argument;
 }
 

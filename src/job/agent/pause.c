@@ -1,6 +1,7 @@
 /* Stopping the ranks for a checkpoint, having them save, and letting them go on. */
 #include <signal.h>
 
+#include "image/image.h"
 #include "job/agent/internal.h"
 
 /* A rank in Keel stops by itself; one that computes gets this long to arrive, and then a signal. */
@@ -31,7 +32,7 @@ static void on_nudge(struct ev_loop *loop, ev_timer *watcher, int events)
     }
     for (struct keel_seat *seat = agent->seats; seat < agent->seats + agent->config.ranks; seat++)
         if (seat->link && !seat->waiting)
-            sigqueue(seat->link->pid, KEEL_STOP_SIGNAL, (union sigval){.sival_int = KEEL_STOP_VALUE});
+            keel_image_request(seat->link->pid);
     /* The signals queue up in a rank that cannot take them. */
     if (watcher->repeat < SAVING_CHECK_SECONDS / 16) {
         watcher->repeat *= 1.25;
