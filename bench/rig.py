@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,9 @@ ROOT = Path(__file__).resolve().parents[1]
 CORES = len(os.sched_getaffinity(0))
 TIMEOUT_SECONDS = 600
 FULL_COVER = 0.99
+
+# Open MPI 5's launcher agrees to use the loopback device only where there is no other.
+ONLY_LOOPBACK = ("unshare", "-cn", "--keep-caps", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
 
 Event = dict[str, Any]
 
@@ -51,7 +55,11 @@ def find_peers(ranks: int) -> Iterator[Contestant]:
         version = first_line(launcher, "--version").split()[-1]
         shared_memory = "self,vader" if version.startswith("4.") else "self,sm"
         options = ("--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1", "--mca", "btl")
-        yield Contestant(f"Open MPI {version}", compiler, (launcher, *options, shared_memory))
+        prefix = () if version.startswith("4.") else ONLY_LOOPBACK
+        if prefix and subprocess.run([*prefix, "true"], check=False).returncode != 0:
+            print(f"bench: Open MPI {version} is left out: it needs a network namespace", file=sys.stderr)
+            continue
+        yield Contestant(f"Open MPI {version}", compiler, (*prefix, launcher, *options, shared_memory))
     if ranks > CORES:
         return  # MPICH never yields a core, so each step would take a tick of the scheduler
     for compiler, launcher in tools("mpich", "mpich5"):
