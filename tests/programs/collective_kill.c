@@ -1,42 +1,14 @@
 /* A rank dies in the middle of a collective, once, and all check the results.
  *
- * usage: collective_kill COLLECTIVE FORM VICTIM MARKER
- *
- * A page in the middle of the victim's receive buffer is closed. When the collective comes to it, the
- * victim makes the folder MARKER and kills itself; its successor finds the folder, and opens the page. */
-#include <fcntl.h>
-#include <signal.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
+ * usage: collective_kill COLLECTIVE FORM VICTIM MARKER */
 #include "forms.h"
+#include "trap.h"
 
 enum { BLOCK = 40000, ROUNDS = 4, FATAL_ROUND = 2, ROOT = 0 };
 
 static int rank, size;
 static MPI_Comm ring;
 static long *out, *in;
-static const char *marker;
-static char *trap;
-static size_t page_bytes;
-
-/* By raw system calls, since Keel would undo the folder and translate the process id. */
-static void spring_trap(int signal)
-{
-    (void)signal;
-    if (syscall(SYS_mkdirat, AT_FDCWD, marker, 0700) == 0)
-        syscall(SYS_kill, syscall(SYS_getpid), SIGKILL);
-    syscall(SYS_mprotect, trap, page_bytes, PROT_READ | PROT_WRITE);
-}
-
-static void set_trap(const long *word)
-{
-    page_bytes = (size_t)sysconf(_SC_PAGESIZE);
-    trap = (char *)word - (uintptr_t)word % page_bytes;
-    CHECK(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = spring_trap}, NULL) == 0);
-    CHECK(mprotect(trap, page_bytes, PROT_NONE) == 0);
-}
 
 static long value(int round, int from, long index)
 {
@@ -89,7 +61,6 @@ int main(int argc, char **argv)
     current_form = strcmp(argv[2], "blocking") == 0    ? BLOCKING
                    : strcmp(argv[2], "immediate") == 0 ? IMMEDIATE
                                                        : PERSISTENT;
-    marker = argv[4];
     rank = check_rank(MPI_COMM_WORLD);
     size = check_size(MPI_COMM_WORLD);
     MPI_Cart_create(MPI_COMM_WORLD, 1, &size, (int[]){1}, 0, &ring);
@@ -101,7 +72,7 @@ int main(int argc, char **argv)
         for (long i = 0; i < (long)BLOCK * size; i++)
             out[i] = value(round, rank, i);
         if (round == FATAL_ROUND && rank == strtol(argv[3], NULL, 10))
-            set_trap(in + BLOCK + BLOCK / 2);
+            trap_set(in + BLOCK + BLOCK / 2, argv[4]);
         collectives[chosen].run(round);
     }
     return MPI_Finalize();

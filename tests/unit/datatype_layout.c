@@ -81,7 +81,8 @@ static struct model draw_list(uint64_t *seed, int depth)
     ptrdiff_t place = 0;
     for (size_t i = 0; i < count; i++) {
         const struct model *part = &parts[draw(seed, kinds)];
-        blocks[i] = (struct keel_block){place, same_count ? same_count : draw_count(seed, part, count), part->layout};
+        blocks[i] =
+            (struct keel_block){place, same_count ? same_count : draw_count(seed, part, count), part->layout};
         model_add(&model, part, place, blocks[i].count);
         place += draw_step(seed, (ptrdiff_t)blocks[i].count * part->extent);
     }
@@ -281,7 +282,8 @@ static void survives_encoding(void **state)
     }
 }
 
-static const struct keel_layout *repeat(struct keel_block block, size_t count, ptrdiff_t stride, ptrdiff_t extent)
+static const struct keel_layout *repeat(struct keel_block block, size_t count, ptrdiff_t stride,
+                                        ptrdiff_t extent)
 {
     const struct keel_layout *layout;
     assert_int_equal(keel_layout_repeat(block, count, stride, extent, &layout, NULL), KEEL_OK);

@@ -67,12 +67,12 @@ static void integers_follow_their_sign(void **state)
         enum keel_element element;
         int16_t results[3];
     } cases[] = {
-        {KEEL_MAX, KEEL_INT16, {6, 5, 300}},  {KEEL_MAX, KEEL_UINT16, {-3, 5, 300}},
-        {KEEL_MIN, KEEL_INT16, {-3, 0, 300}}, {KEEL_MIN, KEEL_UINT16, {6, 0, 300}},
-        {KEEL_SUM, KEEL_INT16, {3, 5, 600}},  {KEEL_PROD, KEEL_INT16, {-18, 0, 90000 - 65536}},
-        {KEEL_LAND, KEEL_INT16, {1, 0, 1}},   {KEEL_LOR, KEEL_INT16, {1, 1, 1}},
-        {KEEL_LXOR, KEEL_INT16, {0, 1, 0}},   {KEEL_BAND, KEEL_INT16, {4, 0, 300}},
-        {KEEL_BOR, KEEL_INT16, {-1, 5, 300}}, {KEEL_BXOR, KEEL_INT16, {-5, 5, 0}},
+        {KEEL_MAX, KEEL_INT16, {6, 5, 300}},      {KEEL_MAX, KEEL_UINT16, {-3, 5, 300}},
+        {KEEL_MIN, KEEL_INT16, {-3, 0, 300}},     {KEEL_MIN, KEEL_UINT16, {6, 0, 300}},
+        {KEEL_SUM, KEEL_INT16, {3, 5, 600}},      {KEEL_PROD, KEEL_INT16, {-18, 0, 90000 - 65536}},
+        {KEEL_LAND, KEEL_INT16, {1, 0, 1}},       {KEEL_LOR, KEEL_INT16, {1, 1, 1}},
+        {KEEL_LXOR, KEEL_INT16, {0, 1, 0}},       {KEEL_BAND, KEEL_INT16, {4, 0, 300}},
+        {KEEL_BOR, KEEL_INT16, {-1, 5, 300}},     {KEEL_BXOR, KEEL_INT16, {-5, 5, 0}},
         {KEEL_REPLACE, KEEL_INT16, {-3, 0, 300}}, {KEEL_NO_OP, KEEL_INT16, {6, 5, 300}},
     };
     for (size_t i = 0; i < KEEL_COUNT_OF(cases); i++) {
@@ -115,7 +115,8 @@ static void the_programs_function_sees_elements_laid_out_and_in_order(void **sta
     (void)state;
     enum { VALUES = 3000 };
     static long operands[3][VALUES];
-    struct keel_reduction reduction = {.element_bytes = 16, .user = {.call = subtract, .layout = odd_longs()}};
+    struct keel_reduction reduction = {.element_bytes = 16,
+                                       .user = {.call = subtract, .layout = odd_longs()}};
     for (int out = 0; out < 3; out++) {
         for (long i = 0; i < VALUES; i++) {
             operands[0][i] = 7 * i;
