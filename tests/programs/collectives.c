@@ -303,7 +303,10 @@ static void outlive_the_arguments(void)
     for (int round = 0; round < 3; round++) {
         give_operand(COUNT, false);
         MPI_Start(&request);
-        CHECK_OK(MPI_Wait(&request, MPI_STATUS_IGNORE)); // NOLINT(clang-analyzer-optin.mpi.MPI-Checker)
+        for (int done = 0; !done;)
+            MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE);
+        if (round < 2) /* a request that is done may be freed without a wait */
+            CHECK_OK(MPI_Wait(&request, MPI_STATUS_IGNORE)); // NOLINT(clang-analyzer-optin.mpi.MPI-Checker)
         expect_reduced(check_size(MPI_COMM_WORLD), 0, COUNT);
     }
     MPI_Request_free(&request);

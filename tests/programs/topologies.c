@@ -27,6 +27,9 @@ static void dims_are_balanced(void)
         CHECK_EQ(dims[0] * dims[2] * dims[3], number);
         CHECK_EQ(dims[0] - dims[3], least_spread(number));
     }
+    int tied[3] = {0}; /* 20, 18 and 14 are as close */
+    CHECK_OK(MPI_Dims_create(5040, 3, tied));
+    CHECK(tied[0] == 21 && tied[1] == 16 && tied[2] == 15);
     int many[40] = {0};
     CHECK_OK(MPI_Dims_create(1 << 30, 40, many));
     CHECK(many[0] == 2 && many[29] == 2 && many[30] == 1);
@@ -100,11 +103,12 @@ static void grids(void)
 {
     const int dims[] = {3, 2, 1};
     const int periods[] = {0, 1, 1};
-    MPI_Comm made;
+    MPI_Comm made = MPI_COMM_SELF;
     MPI_Comm grid;
     int found;
     CHECK_ERROR(MPI_Cart_create(MPI_COMM_WORLD, 2, (int[]){4, 2}, periods, 0, &made), MPI_ERR_ARG, "dims");
     CHECK_CLASS(MPI_Cart_create(MPI_COMM_WORLD, 2, (int[]){4, 0}, periods, 0, &made), MPI_ERR_DIMS);
+    CHECK(made == MPI_COMM_NULL);
     CHECK_CLASS(MPI_Cartdim_get(MPI_COMM_WORLD, &found), MPI_ERR_TOPOLOGY);
     MPI_Cart_map(MPI_COMM_WORLD, 3, dims, periods, &found);
     CHECK_EQ(found, rank < 6 ? rank : MPI_UNDEFINED);

@@ -119,7 +119,7 @@ int keel_mpi_request_free(MPI_Request *request)
 {
     struct keel_call call = keel_call_begin("MPI_Request_free");
     struct keel_task *task = arg_task_at(&call, request);
-    if (task && task->active && task->ops->collective) {
+    if (task && task->active && !task->request.done && task->ops->collective) {
         keel_call_fail(&call, MPI_ERR_REQUEST, "request is active, and of a kind that must complete first");
     } else if (task) {
         *request = MPI_REQUEST_NULL;

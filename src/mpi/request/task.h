@@ -27,7 +27,7 @@ struct keel_task_ops {
      * inside keel_task_complete if the program freed the request before that. Returns an error code. */
     int (*destroy)(struct keel_task *task);
 
-    bool collective; /* or partitioned: freeing the request while it is active is an error */
+    bool collective; /* or partitioned: freeing the request before it is done is an error */
     bool lingers;    /* once freed it may never complete, so finalisation does not wait for it */
 };
 

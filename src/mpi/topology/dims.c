@@ -44,12 +44,24 @@ static bool power_exceeds(int base, int exponent, int bound)
     return power > bound;
 }
 
-/* Tries every way to finish `tried`, whose factors from `place` on must multiply to `rest`. Smaller ones
- * come first, so of two equal spreads the one that is smaller at the front wins. */
+/* For a choice whose spread is no wider than the best's: a tie goes to the larger small factors. */
+static bool is_better(const struct search *search)
+{
+    int place = search->factors - 1;
+    if (search->tried[0] - search->tried[place] < search->best_spread)
+        return true;
+    while (place > 0 && search->tried[place] == search->best[place])
+        place--;
+    return search->tried[place] > search->best[place];
+}
+
+/* Tries every way to finish `tried`, whose factors from `place` on must multiply to `rest`. */
 // NOLINTNEXTLINE(misc-no-recursion): at most MOST_PRIME_FACTORS deep
 static void complete(struct search *search, int place, int rest)
 {
     if (place == search->factors) {
+        if (!is_better(search))
+            return;
         search->best_spread = search->tried[0] - search->tried[place - 1];
         memcpy(search->best, search->tried, sizeof search->best);
         return;
@@ -62,8 +74,8 @@ static void complete(struct search *search, int place, int rest)
         if (rest % factor != 0 || !power_exceeds(factor, after + 1, rest - 1))
             continue;
         search->tried[place] = factor;
-        int least_useful = search->tried[0] - search->best_spread + 1;
-        if (least_useful > 0 && (factor < least_useful || power_exceeds(least_useful, after, rest / factor)))
+        int least_useful = search->tried[0] - search->best_spread;
+        if (least_useful > 1 && (factor < least_useful || power_exceeds(least_useful, after, rest / factor)))
             continue;
         complete(search, place + 1, rest / factor);
     }

@@ -82,7 +82,7 @@ int keel_mpi_dist_graph_create_adjacent(MPI_Comm comm_old, int indegree, const i
     arg_weights(&call, sourceweights, indegree, "sourceweights");
     arg_weights(&call, destweights, outdegree, "destweights");
     keel_arg_info(&call, info);
-    if (!keel_arg_pointer(&call, comm_dist_graph, "comm_dist_graph"))
+    if (!keel_arg_new_comm(&call, comm_dist_graph, "comm_dist_graph"))
         return keel_call_end(&call);
 
     struct keel_comm *made = keel_comm_clone(&call, call.comm);
@@ -220,8 +220,8 @@ int keel_mpi_dist_graph_create(MPI_Comm comm_old, int n, const int *sources, con
     struct mail in = {0};
     keel_arg_intracomm(&call);
     keel_arg_info(&call, info);
-    if (arg_edges(&call, &edges) && keel_arg_pointer(&call, comm_dist_graph, "comm_dist_graph") &&
-        deliver(&call, &edges, &out, &in)) {
+    arg_edges(&call, &edges);
+    if (keel_arg_new_comm(&call, comm_dist_graph, "comm_dist_graph") && deliver(&call, &edges, &out, &in)) {
         struct keel_comm *made = keel_comm_clone(&call, call.comm);
         keel_topology_give(&call, made, topology_from_mail(&call, &in, weights != MPI_UNWEIGHTED),
                            comm_dist_graph);

@@ -52,7 +52,8 @@ int keel_mpi_graph_create(MPI_Comm comm_old, int nnodes, const int *index, const
 {
     (void)reorder;
     struct keel_call call = keel_call_on_comm("MPI_Graph_create", comm_old);
-    if (arg_graph(&call, nnodes, index, edges) && keel_arg_pointer(&call, comm_graph, "comm_graph")) {
+    arg_graph(&call, nnodes, index, edges);
+    if (keel_arg_new_comm(&call, comm_graph, "comm_graph")) {
         struct keel_comm *made = keel_comm_of_first(&call, nnodes);
         keel_topology_give(&call, made, made ? graph_create(&call, made->rank, nnodes, index, edges) : NULL,
                            comm_graph);

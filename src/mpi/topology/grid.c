@@ -90,7 +90,7 @@ int keel_mpi_cart_create(MPI_Comm comm_old, int ndims, const int *dims, const in
     (void)reorder;
     struct keel_call call = keel_call_on_comm("MPI_Cart_create", comm_old);
     int ranks = arg_shape(&call, ndims, dims, periods);
-    if (keel_arg_pointer(&call, comm_cart, "comm_cart")) {
+    if (keel_arg_new_comm(&call, comm_cart, "comm_cart")) {
         struct keel_comm *made = keel_comm_of_first(&call, ranks);
         keel_topology_give(
             &call, made, made ? grid_create(&call, made->rank, ndims, dims, periods, NULL) : NULL, comm_cart);
@@ -111,8 +111,9 @@ int keel_mpi_cart_sub(MPI_Comm comm, const int *remain_dims, MPI_Comm *newcomm)
 {
     struct keel_call call = keel_call_on_comm("MPI_Cart_sub", comm);
     const struct keel_topology *whole = keel_arg_topology(&call, MPI_CART);
-    if (!whole || !keel_arg_array(&call, remain_dims, whole->grid.dimensions, "remain_dims") ||
-        !keel_arg_pointer(&call, newcomm, "newcomm"))
+    if (whole)
+        keel_arg_array(&call, remain_dims, whole->grid.dimensions, "remain_dims");
+    if (!keel_arg_new_comm(&call, newcomm, "newcomm"))
         return keel_call_end(&call);
 
     int colour = 0;

@@ -26,6 +26,13 @@ void keel_topology_give(struct keel_call *call, struct keel_comm *comm, struct k
         keel_object_free(&comm->subject.object);
 }
 
+bool keel_arg_new_comm(struct keel_call *call, MPI_Comm *handle, const char *argument)
+{
+    if (handle)
+        *handle = MPI_COMM_NULL;
+    return keel_arg_pointer(call, handle, argument);
+}
+
 struct keel_comm *keel_comm_of_first(struct keel_call *call, int size)
 {
     struct keel_comm *parent = call->comm;

@@ -50,6 +50,9 @@ struct keel_topology *keel_topology_create(struct keel_call *call, int kind, siz
 void keel_topology_give(struct keel_call *call, struct keel_comm *comm, struct keel_topology *topology,
                         MPI_Comm *handle);
 
+/* Where the new communicator goes. It is MPI_COMM_NULL unless the call gives one. */
+bool keel_arg_new_comm(struct keel_call *call, MPI_Comm *handle, const char *argument);
+
 /* A new communicator of the first `size` members of call->comm; NULL on the others. */
 struct keel_comm *keel_comm_of_first(struct keel_call *call, int size);
 
