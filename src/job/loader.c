@@ -58,13 +58,18 @@ static enum keel_status open_library(const char *path, int *fd, struct keel_erro
 static enum keel_status set_variables(struct keel_loader *loader, const char *folder, const char *audit,
                                       struct keel_error *why)
 {
-    /* The user's preloads come first, as they would before libc; of two settings, the user's, being last,
-     * wins. libkeel is named without its folder, which the audit library adds: LD_PRELOAD cannot hold a
-     * space. */
+    char preload[PATH_MAX + sizeof KEEL_RANK_LIBRARY] = KEEL_RANK_LIBRARY;
+
+    /* LD_PRELOAD cannot hold these characters. The audit library adds the folder to a bare name, but a
+     * set-user-ID program complains of one. */
+    if (!strpbrk(folder, " :"))
+        snprintf(preload, sizeof preload, "%s/" KEEL_RANK_LIBRARY, folder);
+
+    /* The user's preloads come first, as they would before libc; of two settings, the later one wins. */
     char *variables[KEEL_LOADER_VARIABLES] = {
         join(KEEL_ENV_LIBRARIES, folder, NULL),
         join("LD_AUDIT", audit, getenv("LD_AUDIT")),
-        join("LD_PRELOAD", getenv("LD_PRELOAD"), KEEL_RANK_LIBRARY),
+        join("LD_PRELOAD", getenv("LD_PRELOAD"), preload),
         join("GLIBC_TUNABLES", SPARE_TLS, getenv("GLIBC_TUNABLES")),
         join("ASAN_OPTIONS", ALLOW_PRELOAD, getenv("ASAN_OPTIONS")),
     };

@@ -1,6 +1,7 @@
 """The three Fortran bindings, in programs built with Keel and in the same programs built with MPICH."""
 
 import pytest
+
 from toolchain import BUILD, PROGRAMS, attempt, need, on_two_ranks, output
 
 SOURCES = PROGRAMS / "fortran"
@@ -29,7 +30,8 @@ def test_a_module_catches_a_wrong_argument(module, tmp_path):
 
 def test_a_profiling_tool_for_c_sees_the_calls_of_fortran(tmp_path):
     (tmp_path / "tool.c").write_text(
-        '#include <mpi.h>\n#include <stdio.h>\nint MPI_Finalize(void) { puts("seen"); return PMPI_Finalize(); }\n'
+        "#include <mpi.h>\n#include <stdio.h>\n"
+        'int MPI_Finalize(void) { puts("seen"); return PMPI_Finalize(); }\n'
     )
     output(BUILD / "bin/keelcc", "-c", "tool.c", cwd=tmp_path)
     output(need(KEELFORT), SOURCES / "hello.f90", "tool.o", cwd=tmp_path)

@@ -4,17 +4,30 @@ import re
 from pathlib import Path
 
 import pytest
+
 from toolchain import BUILD, PEERS, need, on_two_ranks, output
 
 DEBIAN = Path("/usr/include/x86_64-linux-gnu/mpich")
+HEADER = BUILD / "include/mpi.h"
 CONDA = PEERS / "mpich5/include"
 
 # The standard's number, which MPICH's interface does not fix, and what is private to MPICH's header.
 UNLIKE = {"MPI_VERSION", "MPI_SUBVERSION"}
 PRIVATE = re.compile(r"MPI_(FILE_DEFINED|H_ABI|PROTO_H_INCLUDED|T_\w+_INVALID)$")
 
-# In MPICH 4.0 the first is a null handle, the second an int, and the others lack a const.
-CHANGED_SINCE_DEBIAN = {"MPI_INTEGER16", "MPI_DISPLACEMENT_CURRENT", "MPI_Pready_list", "PMPI_Pready_list"}
+# In MPICH 4.0 the second is a null handle, the third an int, and the functions lack a const.
+CHANGED_SINCE_DEBIAN = {
+    "MPI_SUBVERSION",
+    "MPI_INTEGER16",
+    "MPI_DISPLACEMENT_CURRENT",
+    "MPI_Pready_list",
+    "PMPI_Pready_list",
+}
+
+# Functions of MPI 1, which the standard interface does not have.
+REMOVED = "Address|Errhandler_(create|get|set)|Type_(extent|hindexed|hvector|lb|struct|ub)"
+# Debian's Fortran library also has the names that MPI_Remove_error_class and its like had in a draft.
+FORTRAN_NAMES = r"p?mpir?_(?!delete_error)[a-z0-9_]+[a-z0-9]_"
 
 PROBE = """
 #include HEADER
@@ -32,10 +45,12 @@ static long value(const void *pointer) { return pointer == (void *)MPIR_Dup_fn ?
 
 
 def describe(header, folder):
-    """What a C++ compiler makes of each name of the standard in the header: its type, and its value if any."""
+    """What a C++ compiler makes of each name of the standard in the header: its type, and any value."""
     flags = ["-DMPICH_SKIP_MPICXX", f"-I{header.parent}"]
     text = re.sub(r'"[^"\n]*"', "", output("cc", "-E", "-P", *flags, header))
-    macros = set(re.findall(r"^#define (MPI_\w+) \S", output("cc", "-E", "-dM", *flags, header), re.MULTILINE))
+    macros = set(
+        re.findall(r"^#define (MPI_\w+) \S", output("cc", "-E", "-dM", *flags, header), re.MULTILINE)
+    )
     enums = re.findall(r"\benum\b(?! QMPI)[^{;(]*\{(.*?)\}", text, re.DOTALL)
     enumerators = set(re.findall(r"\bMPI_\w+", " ".join(enums)))
     variables = set(re.findall(r"^extern[^;(]*\b(MPI_[A-Z0-9_]+)\s*;", text, re.MULTILINE))
@@ -59,25 +74,18 @@ def differences(ours, theirs):
     }
 
 
-@pytest.fixture(scope="module")
-def mpich_interface(tmp_path_factory):
-    return describe(BUILD / "include/mpi.h", tmp_path_factory.mktemp("interface"))
-
-
-def test_the_header_matches_that_of_mpich_5(mpich_interface, tmp_path):
+def test_the_header_matches_that_of_mpich_5(tmp_path):
     theirs = describe(need(CONDA / "mpi.h"), tmp_path)
-    assert differences(mpich_interface, theirs).keys() == UNLIKE
-    assert mpich_interface.keys() - theirs.keys() == set()
+    ours = describe(HEADER, tmp_path)
+    assert differences(ours, theirs).keys() == UNLIKE
+    assert ours.keys() - theirs.keys() == set()
 
 
-def test_the_header_matches_that_of_debians_mpich(mpich_interface, tmp_path):
-    def without_long_long(facts):
-        """MPICH 4.0 spells MPI_Count and MPI_Offset long, which is "l" in a type's name, for "x"."""
-        return {name: fact.replace("x", "l") for name, fact in facts.items()}
-
-    theirs = without_long_long(describe(need(DEBIAN / "mpi.h"), tmp_path))
-    assert len(theirs) > 1000
-    assert differences(without_long_long(mpich_interface), theirs).keys() - UNLIKE - CHANGED_SINCE_DEBIAN == set()
+def test_the_header_matches_that_of_debians_mpich(tmp_path):
+    theirs = describe(need(DEBIAN / "mpi.h"), tmp_path)
+    # MPICH 4.0 has long where MPICH 5 has long long, which is the same to a binary.
+    (tmp_path / "mpi.h").write_text(HEADER.read_text().replace("typedef long long", "typedef long"))
+    assert differences(describe(tmp_path / "mpi.h", tmp_path), theirs).keys() == CHANGED_SINCE_DEBIAN
 
 
 def test_the_standard_header_matches_the_reference(tmp_path):
@@ -88,8 +96,8 @@ def test_the_standard_header_matches_the_reference(tmp_path):
 
 
 def fortran_constants(header):
-    found = re.findall(r"(?i)\b(MPI_\w+) *= *(-?\d+)", header.read_text())
-    return {name.upper(): int(value) for name, value in found}
+    found = re.findall(r"(?i)\b(MPI_\w+) *= *(-?\d+)(-\d+)?", header.read_text())
+    return {name.upper(): int(value) + int(less or 0) for name, value, less in found}
 
 
 def test_the_fortran_constants_match_those_of_mpich_5():
@@ -106,10 +114,10 @@ def exports(library):
     ("ours", "theirs", "names"),
     [
         ("libmpi.so.12", PEERS / "mpich5/lib/libmpi.so.12", r"P?MPI_\w+"),
-        ("libmpi_abi.so.1", PEERS / "mpich5/lib/libmpi_abi.so.1", r"P?MPI_\w+"),
+        ("libmpi_abi.so.1", PEERS / "mpich5/lib/libmpi_abi.so.1", rf"P?MPI_(?!({REMOVED})$)\w+"),
         ("libmpich.so.12", "/usr/lib/x86_64-linux-gnu/libmpich.so.12", r"P?MPI_\w+"),
-        ("libmpifort.so.12", PEERS / "mpich5/lib/libmpifort.so.12", r"p?mpir?_[a-z0-9_]+[a-z0-9]_"),
-        ("libmpichfort.so.12", "/usr/lib/x86_64-linux-gnu/libmpichfort.so.12", r"p?mpir?_[a-z0-9_]+[a-z0-9]_"),
+        ("libmpifort.so.12", PEERS / "mpich5/lib/libmpifort.so.12", FORTRAN_NAMES),
+        ("libmpichfort.so.12", "/usr/lib/x86_64-linux-gnu/libmpichfort.so.12", FORTRAN_NAMES),
     ],
 )
 def test_a_library_has_every_name_of_the_standard_that_mpichs_has(ours, theirs, names):

@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+
 from toolchain import BUILD, HELLO, PEERS, PROGRAMS, assert_greets, attempt, need, on_two_ranks, output
 
 CONDA = PEERS / "mpich5"
@@ -51,24 +52,30 @@ def test_a_library_opened_by_the_program_is_keels(path, world):
 
 
 def test_mpichs_cxx_classes_work_on_top_of_keel(tmp_path):
-    output(need("mpicxx.mpich"), PROGRAMS / "classes.cpp", cwd=tmp_path)
+    output(need("mpicxx.mpich"), PROGRAMS / "classes.cxx", cwd=tmp_path)
     assert on_two_ranks(tmp_path / "a.out") == ["21 2 5", "21 2 5"]
 
 
 def test_the_users_preload_is_kept(tmp_path):
-    tool = library(tmp_path, "tool", '#include <stdio.h>\nint MPI_Finalize() { puts("seen"); return PMPI_Finalize(); }')
+    tool = library(
+        tmp_path, "tool", '#include <stdio.h>\nint MPI_Finalize() { puts("seen"); return PMPI_Finalize(); }'
+    )
     assert on_two_ranks(BUILD / "tests/hello", LD_PRELOAD=tool).count("seen") == 2
 
 
 def test_a_library_may_need_static_thread_storage(tmp_path):
-    big = library(tmp_path, "big", '__thread char b[6000] __attribute__((tls_model("initial-exec"))); char *f() { return b; }')
+    big = library(
+        tmp_path,
+        "big",
+        '__thread char b[6000] __attribute__((tls_model("initial-exec"))); char *f() { return b; }',
+    )
     output(BUILD / "bin/keelcc", HELLO, "-Wl,--no-as-needed", big, cwd=tmp_path)
     assert_greets(tmp_path / "a.out")
 
 
-def assert_refused(done):
+def assert_refused(done, built_for="Open MPI"):
     assert done.returncode == 126 and done.stdout == ""
-    assert done.stderr.count("built for Open MPI") == 1 and "keelcc" in done.stderr
+    assert done.stderr.count(f"built for {built_for}") == 1 and "keelcc" in done.stderr
 
 
 def test_a_program_of_open_mpi_is_refused_once(tmp_path):
@@ -76,5 +83,8 @@ def test_a_program_of_open_mpi_is_refused_once(tmp_path):
     assert_refused(attempt(*KEEL_RUN, tmp_path / "a.out"))
 
 
-def test_opening_open_mpi_is_refused_once():
-    assert_refused(attempt(*KEEL_RUN, sys.executable, "-c", LOAD_BY_PATH, "libmpi.so.40", "0"))
+@pytest.mark.parametrize(
+    ("name", "built_for"), [("libmpi.so.40", "Open MPI"), ("libmpich.so.10", "another MPI")]
+)
+def test_opening_another_mpi_is_refused_once(name, built_for):
+    assert_refused(attempt(*KEEL_RUN, sys.executable, "-c", LOAD_BY_PATH, name, "0"), built_for)

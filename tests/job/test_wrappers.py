@@ -4,6 +4,7 @@ import re
 import shlex
 
 import pytest
+
 from toolchain import BUILD, HELLO, PROGRAMS, assert_greets, attempt, install_in, need, output
 
 KEELCC = BUILD / "bin/keelcc"

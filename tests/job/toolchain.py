@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from harness import BUILD, PATIENCE_SECONDS, ROOT
 
 PEERS = Path(os.environ.get("KEEL_PEERS", Path.home() / ".cache/keel-peers"))

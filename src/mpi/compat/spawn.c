@@ -25,7 +25,7 @@ static int refuse_spawn(const char *name, int commands, const int *processes, in
 
     if (intercomm)
         *intercomm = MPI_COMM_NULL;
-    if (keel_call_ok(&call) && call.comm->team.rank == root && processes && codes != MPI_ERRCODES_IGNORE)
+    if (call.comm && call.comm->team.rank == root && processes && codes != MPI_ERRCODES_IGNORE)
         for (int command = 0; command < commands; command++)
             for (int i = 0; i < processes[command]; i++)
                 *codes++ = MPI_ERR_SPAWN;

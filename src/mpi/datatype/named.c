@@ -52,7 +52,7 @@ _Static_assert(sizeof(int) == 4 && sizeof(long) == 8 && sizeof(wchar_t) == 4, "K
     X(FLOAT, REAL, FLOAT, 4, 4, 4)                                       \
     X(DOUBLE, REAL, DOUBLE, 8, 8, 8)                                     \
     X(LONG_DOUBLE, REAL, LONG_DOUBLE, 16, 16, 16)                        \
-    X(C_FLOAT_COMPLEX, COMPLEX, COMPLEX_FLOAT, 8, 4, 8)                  \
+    X(C_COMPLEX, COMPLEX, COMPLEX_FLOAT, 8, 4, 8)                        \
     X(C_DOUBLE_COMPLEX, COMPLEX, COMPLEX_DOUBLE, 16, 8, 16)              \
     X(C_LONG_DOUBLE_COMPLEX, COMPLEX, COMPLEX_LONG_DOUBLE, 32, 16, 32)   \
     X(CXX_FLOAT_COMPLEX, COMPLEX, COMPLEX_FLOAT, 8, 4, 8)                \

@@ -16,6 +16,7 @@
 /* Exports a predefined callback under each name that programs know it by. */
 #define KEEL_FORTRAN_CALLBACK(function, name) \
     KEEL_FORTRAN_NAME(function, name##_);     \
+    KEEL_FORTRAN_NAME(function, p##name##_);  \
     KEEL_FORTRAN_NAME(function, name##__);    \
     KEEL_FORTRAN_NAME(function, __mpi_f08_callbacks_MOD_##name)
 

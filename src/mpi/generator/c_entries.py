@@ -1,8 +1,8 @@
 """Writes the C entry points, and the prototypes of the hand-written bodies that they call.
 
 A function and its _c form share one body, which has the parameters of the _c form, except that it takes an
-array whose elements differ in width as a struct keel_numbers. If the sources define a body for the _c form too,
-or if the forms take different callbacks, each has its own, with exactly its own parameters.
+array whose elements differ in width as a struct keel_numbers. If the sources define a body for the _c form
+too, or if the forms take different callbacks, each has its own, with exactly its own parameters.
 """
 
 from collections.abc import Iterator
@@ -79,7 +79,9 @@ def _missing(body: Body) -> str:
     """Stands in for a body that no source defines."""
     function = body.function
     if function.same_as == "cast":
-        statements = [f"return KEEL_HANDLE({type_of(function.result)}, KEEL_BITS({function.parameters[0].name}));"]
+        statements = [
+            f"return KEEL_HANDLE({type_of(function.result)}, KEEL_BITS({function.parameters[0].name}));"
+        ]
     elif function.same_as:
         statements = [call(f"return P{function.same_as}", (each.name for each in function.parameters)) + ";"]
     else:

@@ -22,7 +22,11 @@ def _constants(abi: str) -> str:
     constants = tables.constants(abi)
     text = ""
     for title, section in groupby(constants, lambda constant: constant.section):
-        text += f"/* {title} */\n" + "".join(_constant(each) for each in section if each.type not in _ENUMS) + "\n"
+        text += (
+            f"/* {title} */\n"
+            + "".join(_constant(each) for each in section if each.type not in _ENUMS)
+            + "\n"
+        )
     for enum in _ENUMS:
         members = ",\n".join(f"    {each.name} = {each.value}" for each in constants if each.type == enum)
         text += f"typedef enum {enum} {{\n{members}\n}} {enum};\n\n"

@@ -7,7 +7,19 @@ from tables import Function, Parameter
 
 NOTICE = "/* Made by src/mpi/generator from the tables in src/mpi/interface. */\n"
 
-HANDLES = ("comm", "datatype", "errhandler", "file", "group", "info", "message", "op", "request", "session", "win")
+HANDLES = (
+    "comm",
+    "datatype",
+    "errhandler",
+    "file",
+    "group",
+    "info",
+    "message",
+    "op",
+    "request",
+    "session",
+    "win",
+)
 
 _TYPES = {
     **dict.fromkeys(("int", "bool", "index", "count", "displ"), "int"),
@@ -50,12 +62,16 @@ def declare(parameter: Parameter) -> str:
 def call(head: str, items: Iterable[str]) -> str:
     """head(item, ...), broken between items where it is long."""
     line = head.replace(" ", "\0") + "(" + ", ".join(item.replace(" ", "\0") for item in items) + ")"
-    lines = textwrap.fill(line, 108, subsequent_indent=" " * 8, break_long_words=False, break_on_hyphens=False)
+    lines = textwrap.fill(
+        line, 108, subsequent_indent=" " * 8, break_long_words=False, break_on_hyphens=False
+    )
     return lines.replace("\0", " ")
 
 
 def signature(function: Function, name: str) -> str:
-    return call(f"{type_of(function.result)} {name}", [declare(each) for each in function.parameters] or ["void"])
+    return call(
+        f"{type_of(function.result)} {name}", [declare(each) for each in function.parameters] or ["void"]
+    )
 
 
 def define(head: str, statements: Iterable[str]) -> str:

@@ -14,7 +14,9 @@ def functions() -> list[Function]:
 
 def parameters(function: Function) -> list[Parameter]:
     """Those that Fortran has too, but for ierror."""
-    return [each for each in function.parameters if each.kind not in ("argv", "...") and each.name != "argc"]
+    has_argc = any(each.name == "argc" for each in function.parameters)
+    left_out = ("argc", "argv") if has_argc else ("...",)
+    return [each for each in function.parameters if each.name not in left_out]
 
 
 def has_ierror(function: Function) -> bool:

@@ -1,7 +1,8 @@
 """Writes the entry points of Fortran, in C.
 
-Each converts its arguments and calls the C function, so that a profiling tool for C sees Fortran's calls too. If
-src/mpi/fortran defines keel_fortran_NAME, that is called instead, with Fortran's own arguments but for ierror.
+Each converts its arguments and calls the C function, so that a profiling tool for C sees Fortran's calls
+too. If src/mpi/fortran defines keel_fortran_NAME, that is called instead, with Fortran's own arguments but
+for ierror.
 """
 
 from collections.abc import Iterator
@@ -37,7 +38,7 @@ def _declare(function: Function, parameter: Parameter, descriptors: bool) -> str
         c_type = "int" if "old-fortran" in function.flags else "MPI_Aint"
     else:
         c_type = {"string": "char", "file": "int", "weights": "int"}.get(kind) or type_of(kind)
-    if kind == "pointer" and parameter.name != "extra_state" or kind == "weights":
+    if kind == "weights" or (kind == "pointer" and parameter.name != "extra_state"):
         const = ""
     return f"{const}{c_type} *{parameter.name}"
 
@@ -57,7 +58,10 @@ def _convert_string(function: Function, parameter: Parameter, conversion: Conver
     name = parameter.name
     if parameter.written:
         conversion.before += [f"char c_{name}[KEEL_FORTRAN_TEXT_BYTES];", f"c_{name}[0] = 0;"]
-        conversion.after += ["if (code == MPI_SUCCESS)", f"    keel_fortran_pad({name}, {name}_length, c_{name});"]
+        conversion.after += [
+            "if (code == MPI_SUCCESS)",
+            f"    keel_fortran_pad({name}, {name}_length, c_{name});",
+        ]
         return f"c_{name}"
     trim = "keel_fortran_strip" if function.name.startswith("MPI_Info") else "keel_fortran_trim"
     conversion.before.append(f"char c_{name}[KEEL_FORTRAN_TEXT_BYTES];")
@@ -68,7 +72,7 @@ def _convert(function: Function, parameter: Parameter, conversion: Conversion) -
     """Returns the argument for C."""
     kind, name = parameter.kind, parameter.name
     if parameter not in fortran.parameters(function):
-        return "NULL" if kind == "argv" or parameter.written else "0"
+        return "NULL" if name == "argv" or parameter.written else "0"
     if parameter.callback:
         return f"({kind} *){name}"
     if kind in ("buffer", "status", "weights"):
@@ -90,7 +94,9 @@ def _convert(function: Function, parameter: Parameter, conversion: Conversion) -
     if kind == "index":
         count = "outcount" if parameter.array else name
         conversion.before.append(f"*{count} = MPI_UNDEFINED;")
-        conversion.after.append(f"keel_fortran_count_from_one({name}, {'*outcount' if parameter.array else 1});")
+        conversion.after.append(
+            f"keel_fortran_count_from_one({name}, {'*outcount' if parameter.array else 1});"
+        )
     elif kind == "bool" and parameter.written and not parameter.array:
         conversion.after += ["if (code == MPI_SUCCESS)", f"    *{name} = *{name} != 0;"]
     by_value = parameter.direction == "in" and not parameter.array and kind not in ("ranges", "pointer")
@@ -99,11 +105,13 @@ def _convert(function: Function, parameter: Parameter, conversion: Conversion) -
 
 def _is_deferred(function: Function) -> bool:
     """Whether it uses its buffers after it has returned."""
-    return function.name.endswith("_begin") or any(each.kind in ("request", "win") for each in function.parameters)
+    return function.name.endswith("_begin") or any(
+        each.kind in ("request", "win") for each in function.parameters
+    )
 
 
 def _shape_of(function: Function, index: int) -> tuple[int, int] | None:
-    """The places of the count and the datatype that say all about the buffer at `index`, and about no other."""
+    """The places of the count and the datatype that describe all of the buffer at `index`, and no other."""
     following = [each.kind for each in function.parameters[index + 1 : index + 3]]
     if function.section == "Collectives" and function.name.removesuffix("_c") not in _NONBLOCKING_SHAPED:
         return None
@@ -147,14 +155,18 @@ def _statements(function: Function, defined: set[str], f08: bool) -> list[str]:
         conversion.arguments = [each.name for each in fortran.parameters(function)] + _lengths(function)
     else:
         callee = function.name
-        conversion.arguments = [_convert(function, each, conversion) for each in function.parameters if each.kind != "..."]
+        conversion.arguments = [
+            _convert(function, each, conversion) for each in function.parameters if each.kind != "..."
+        ]
     for index, parameter in enumerate(function.parameters):
         if parameter.kind == "buffer" and f08:
             _convert_section(function, index, conversion)
         elif parameter.name == "buffer_addr":  # only mpi_f08 has room for an address there
             conversion.before.append("void *detached = NULL;")
             conversion.arguments[index] = "&detached"
-            conversion.after.append("keel_fortran_give_buffer(buffer_addr, detached);" if f08 else "(void)buffer_addr;")
+            conversion.after.append(
+                "keel_fortran_give_buffer(buffer_addr, detached);" if f08 else "(void)buffer_addr;"
+            )
     if not fortran.has_ierror(function):
         return [call(("return " if function.result else "") + callee, conversion.arguments) + ";"]
     return [
@@ -200,7 +212,8 @@ def _entries(function: Function, defined: set[str]) -> Iterator[str]:
 def _mpich_module_names() -> Iterator[str]:
     """What programs compiled against MPICH's modules take from them: handles, and ways to compare them."""
     for constant in filter(fortran.is_handle, fortran.constants()):
-        yield f"KEEL_FORTRAN_CONSTANT(__mpi_f08_compile_constants_MOD_{constant.name.lower()}, {constant.value});\n"
+        symbol = f"__mpi_f08_compile_constants_MOD_{constant.name.lower()}"
+        yield f"KEEL_FORTRAN_CONSTANT({symbol}, {constant.value});\n"
     for relation, function in (("eq", "keel_fortran_equal"), ("neq", "keel_fortran_unequal")):
         for kind in HANDLES:
             yield f"KEEL_FORTRAN_NAME({function}, __mpi_constants_MOD_{kind}{relation});\n"
@@ -223,5 +236,10 @@ def prototypes(defined: set[str]) -> str:
 
 def entries(defined: set[str]) -> str:
     parts = [NOTICE + '#include "mpi/fortran/entry.h"\n']
-    parts += [entry for function in fortran.functions() for form in function.forms() for entry in _entries(form, defined)]
+    parts += [
+        entry
+        for function in fortran.functions()
+        for form in function.forms()
+        for entry in _entries(form, defined)
+    ]
     return "\n".join([*parts, "".join(_mpich_module_names())])

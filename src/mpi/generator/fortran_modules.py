@@ -25,7 +25,11 @@ def _shape(parameter: Parameter) -> str:
 
 
 def _type(parameter: Parameter) -> str:
-    return "logical" if parameter.name.startswith("logical_") and parameter.kind == "pointer" else _TYPES.get(parameter.kind, "integer")
+    return (
+        "logical"
+        if parameter.name.startswith("logical_") and parameter.kind == "pointer"
+        else _TYPES.get(parameter.kind, "integer")
+    )
 
 
 def _declare_old(parameter: Parameter) -> list[str]:
@@ -71,8 +75,10 @@ def _interface(function: Function, name: str, declare: Callable[[Parameter], lis
     yield f"end {unit}"
 
 
-def _block(generic: str, specifics: list[tuple[Function, str, Callable[[Parameter], list[str]]]]) -> Iterator[str]:
-    """The interfaces of some procedures and of their PMPI_ twins, under a generic name unless that is empty."""
+def _block(
+    generic: str, specifics: list[tuple[Function, str, Callable[[Parameter], list[str]]]]
+) -> Iterator[str]:
+    """The interfaces of some procedures and of their PMPI_ twins, under a generic name if one is given."""
     yield f"interface {generic}".rstrip()
     yield from (f"    {line}" for specific in specifics for line in _interface(*specific))
     yield "end interface"
@@ -89,7 +95,9 @@ def _old_interfaces() -> Iterator[str]:
             continue
         name = function.name
         if any(each.name == "baseptr" for each in function.parameters):
-            yield from _block(name, [(function, name, _declare_old), (function, name + "_cptr", _declare_c_pointer)])
+            yield from _block(
+                name, [(function, name, _declare_old), (function, name + "_cptr", _declare_c_pointer)]
+            )
         else:
             yield from _block("", [(function, name, _declare_old)])
 
@@ -106,7 +114,10 @@ def _f08_interfaces() -> Iterator[str]:
             continue
         if not any(each.kind in ("count", "displ") for each in function.parameters):
             forms = [function]
-        yield from _block(function.name.removesuffix("_c"), [(form, fortran.f08_specific(form), _declare_f08) for form in forms])
+        yield from _block(
+            function.name.removesuffix("_c"),
+            [(form, fortran.f08_specific(form), _declare_f08) for form in forms],
+        )
 
 
 def _constants(wanted: Callable[[tables.Constant], bool]) -> Iterator[str]:
@@ -131,15 +142,20 @@ _PARTS: dict[str, Callable[[], Iterator[str]]] = {
 
 
 def _expand(template: str) -> str:
-    """A line @PART@ becomes the lines of that part, and a line @NAME.in@ that template, at its indentation. The
-    lines between @EACH A B ...@ and @END@ are repeated with each of the words in place of each @; HANDLE stands for the types of handles."""
+    """A line @PART@ becomes the lines of that part, and a line @NAME.in@ that template, at its indentation.
+
+    The lines between @EACH A B ...@ and @END@ are repeated with each of the words in place of every @. The
+    word HANDLE stands for all types of handles.
+    """
 
     def repeat(match: re.Match[str]) -> str:
-        words = map(fortran.handle_type, HANDLES) if match[1] == "HANDLE" else match[1].split()
+        words = list(map(fortran.handle_type, HANDLES)) if match[1] == "HANDLE" else match[1].split()
         return "".join(match[2].replace("@", word) for word in words)
 
     def insert(match: re.Match[str]) -> str:
-        text = "".join(f"{line}\n" for line in _PARTS[match[2]]()) if match[2] in _PARTS else _expand(match[2])
+        text = (
+            "".join(f"{line}\n" for line in _PARTS[match[2]]()) if match[2] in _PARTS else _expand(match[2])
+        )
         return textwrap.indent(text, match[1], lambda line: line.strip() != "" and not line.startswith("! "))
 
     text = (tables.INTERFACE / template).read_text()

@@ -84,12 +84,15 @@ static bool uses_cxx_classes(const struct link_map *object)
     return false;
 }
 
-static _Noreturn void refuse_open_mpi(const struct link_map *asker, const char *library)
+/* Lest each rank run alone, as a job of one. */
+static _Noreturn void refuse(const struct link_map *asker, const char *library)
 {
+    /* These are the sonames of Open MPI since 2.0. */
+    bool open_mpi = keel_bare_after(library, "libmpi.so.20") || keel_bare_after(library, "libmpi.so.40");
     static char reason[KEEL_ERROR_TEXT_BYTES];
     const char *const parts[] = {
         *asker->l_name ? base_name(asker->l_name) : "the program",
-        " was built for Open MPI (it loads ",
+        open_mpi ? " was built for Open MPI (it loads " : " was built for another MPI (it loads ",
         library,
         "), which Keel cannot stand in for; use a build for MPICH, or build it again with keelcc",
     };
@@ -127,8 +130,8 @@ EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned int fl
         keel_bare_append(path, sizeof path, each->file);
         return path;
     }
-    /* These are the sonames of Open MPI since 2.0. */
-    if (*agent && (keel_bare_after(base, "libmpi.so.20") || keel_bare_after(base, "libmpi.so.40")))
-        refuse_open_mpi(asker, base);
+    if (*agent && (keel_bare_after(base, "libmpi.so.") || keel_bare_after(base, "libmpich.so.") ||
+                   keel_bare_after(base, "libmpi_abi.so.")))
+        refuse(asker, base);
     return (char *)name;
 }

@@ -129,15 +129,15 @@ int keel_win_attr_set(const char *name, MPI_Win win, int keyval, enum keel_langu
 static bool give_predefined(const struct keel_window *window, int keyval, enum keel_language language,
                             void *value)
 {
-    if (keyval == MPI_WIN_BASE)
+    if (keel_is_predefined_key(keyval, MPI_WIN_BASE))
         keel_attr_give(language, value, window->base, (MPI_Aint)window->base);
-    else if (keyval == MPI_WIN_SIZE)
+    else if (keel_is_predefined_key(keyval, MPI_WIN_SIZE))
         keel_attr_give(language, value, &window->bytes, window->bytes);
-    else if (keyval == MPI_WIN_DISP_UNIT)
+    else if (keel_is_predefined_key(keyval, MPI_WIN_DISP_UNIT))
         keel_attr_give(language, value, &window->unit, window->unit);
-    else if (keyval == MPI_WIN_CREATE_FLAVOR)
+    else if (keel_is_predefined_key(keyval, MPI_WIN_CREATE_FLAVOR))
         keel_attr_give(language, value, &window->flavor, window->flavor);
-    else if (keyval == MPI_WIN_MODEL)
+    else if (keel_is_predefined_key(keyval, MPI_WIN_MODEL))
         keel_attr_give(language, value, &window->model, window->model);
     else
         return false;

@@ -58,7 +58,7 @@
       logical found
       character(12) text
 
-      call MPI_Info_create(info, ierr)
+      call MPI_Info_create_env(info, ierr)
       call MPI_Info_set(info, '  key  ', ' two words ', ierr)
       text = 'xxxxxxxxxxxx'
       call MPI_Info_get(info, 'other', 12, text, found, ierr)

@@ -64,7 +64,8 @@ program use_mpi
 
     call MPI_Init_thread(MPI_THREAD_FUNNELED, provided, ierr)
     call check(provided >= MPI_THREAD_FUNNELED, 'MPI_Init_thread')
-    call PMPI_Comm_rank(comm=MPI_COMM_WORLD, rank=rank, ierror=ierr)
+    call MPI_Comm_rank(comm=MPI_COMM_WORLD, rank=rank, ierror=ierr)
+    call PMPI_Barrier(MPI_COMM_WORLD, ierr)
     call MPI_Sizeof([1d0, 2d0], bytes, ierr)
     call check(bytes == 8, 'MPI_Sizeof')
     call operation()
@@ -72,6 +73,7 @@ program use_mpi
     call error_handler()
     call generalised_request()
     call topologies()
+    call window()
     call file()
     call MPI_Finalize(ierr)
 contains
@@ -132,6 +134,18 @@ contains
         call MPI_Dist_graph_neighbors_count(comm, in, out, weighted, ierr)
         call check(in == 1 .and. .not. weighted, 'MPI_UNWEIGHTED')
         call MPI_Comm_free(comm, ierr)
+    end subroutine
+
+    subroutine window()
+        integer :: win
+        integer(MPI_ADDRESS_KIND) :: base, value
+        logical :: found
+        call MPI_Win_allocate(24_MPI_ADDRESS_KIND, 4, MPI_INFO_NULL, MPI_COMM_WORLD, base, win, ierr)
+        call MPI_Win_get_attr(win, MPI_WIN_BASE, value, found, ierr)
+        call check(found .and. value == base, 'MPI_WIN_BASE')
+        call MPI_Win_get_attr(win, MPI_WIN_SIZE, value, found, ierr)
+        call check(found .and. value == 24, 'MPI_WIN_SIZE')
+        call MPI_Win_free(win, ierr)
     end subroutine
 
     subroutine file()
