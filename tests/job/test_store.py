@@ -170,7 +170,7 @@ COMMIT_STEPS = [
     ("fdatasync", "b.image.1", 2),
     ("pwrite64", "manifest.new", 5),
     ("fdatasync", "manifest.new", 5),
-    ("/^renameat", "", 5),
+    ("renameat2", "", 5),
 ]
 
 
@@ -195,7 +195,7 @@ def test_the_coordinator_is_killed_at_each_step_of_a_commit(tmp_path, expected, 
 
 
 def test_the_coordinator_is_killed_just_after_the_commit(tmp_path, expected):
-    stop = tamper(tmp_path, "/^renameat", "", "signal=STOP:when=5")
+    stop = tamper(tmp_path, "renameat2", "", "signal=STOP:when=5")
     with Job(tmp_path, *NAMED, *GATED, prefix=stop) as job:
         reach_third_checkpoint(job, tmp_path)
         with subprocess.Popen([BUILD / "bin/keel", "checkpoint", str(job.process.pid)]):
@@ -236,7 +236,7 @@ def test_a_full_disk_fails_that_checkpoint_alone(tmp_path, expected):
         free = shutil.disk_usage(filler.parent).free
         filler.write_bytes(bytes(free - (1 << 20)))
         assert os.strerror(errno.ENOSPC) in job.ask("checkpoint", status=1).stderr
-        assert shutil.disk_usage(filler.parent).free > 1 << 19, "the failed checkpoint's space is given back"
+        job.wait_until(lambda: shutil.disk_usage(filler.parent).free > 1 << 19, "the return of its space")
 
         advance(job, tmp_path, 3)
         job.kill(0)

@@ -92,6 +92,7 @@ static void remove_spare(struct keel_store *store)
 {
     for (size_t part = 0; part < part_count(store); part++)
         unlinkat(store->folder.fd, spare_name(store, part).text, 0);
+    unlinkat(store->folder.fd, KEEL_MANIFEST_DRAFT, 0);
     store->spare_unknown = false;
 }
 
@@ -230,12 +231,23 @@ static bool finish_part(struct keel_store *store, size_t part, json_t *files, ui
     int fd = openat(store->folder.fd, name.text, O_RDWR | O_CLOEXEC);
     bool finished = fd >= 0 && (is_image(part) || ftruncate(fd, (off_t)store->parts[part].bytes) == 0) &&
                     keel_seal_file(fd, seal_extent(part), &seal) &&
-                    (!store->info.named || fdatasync(fd) == 0) &&
+
                     json_object_set_new(files, name.text, keel_seal_encode(seal)) == 0;
+    /* Only begun, so that the disk works on all the files at once. */
+    if (finished && store->info.named)
+        sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
     keel_close_quietly(fd);
     if (finished)
         *total_bytes += seal.bytes;
     return finished;
+}
+
+static bool sync_part(const struct keel_store *store, size_t part)
+{
+    int fd = openat(store->folder.fd, spare_name(store, part).text, O_RDWR | O_CLOEXEC);
+    bool synced = fd >= 0 && fdatasync(fd) == 0;
+    keel_close_quietly(fd);
+    return synced;
 }
 
 /* Completes the files, and makes `next` the manifest that describes them. */
@@ -249,6 +261,10 @@ static enum keel_status publish(struct keel_store *store, json_t *next, uint64_t
         return keel_fail_file(why, "write to", store->folder.path, "");
     for (size_t part = 0; part < part_count(store); part++) {
         if (!finish_part(store, part, json_object_get(next, "files"), total_bytes))
+            return fail_write(store, part, why);
+    }
+    for (size_t part = 0; store->info.named && part < part_count(store); part++) {
+        if (store->parts[part].opened && !sync_part(store, part))
             return fail_write(store, part, why);
     }
     enum keel_status status = sync_names(store, why);

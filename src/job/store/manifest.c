@@ -86,13 +86,23 @@ enum keel_status keel_manifest_read(int folder, const char *path, json_t **conte
 
 static bool write_draft(int folder, const char *text, bool sync)
 {
-    int fd = openat(folder, KEEL_MANIFEST_DRAFT, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, KEEL_PRIVATE_FILE);
+    int fd = openat(folder, KEEL_MANIFEST_DRAFT, O_WRONLY | O_CREAT | O_CLOEXEC, KEEL_PRIVATE_FILE);
     if (fd < 0)
         return false;
-    if (keel_write_at(fd, text, strlen(text), 0) && (!sync || fdatasync(fd) == 0))
+    size_t size = strlen(text);
+    if (keel_write_at(fd, text, size, 0) && ftruncate(fd, (off_t)size) == 0 && (!sync || fdatasync(fd) == 0))
         return close(fd) == 0;
     keel_close_quietly(fd);
     return false;
+}
+
+/* Where it can, the old manifest becomes the next draft. To free one file and allocate another takes a
+ * millisecond or more, which is much of a small checkpoint's pause. */
+static bool promote_draft(int folder)
+{
+    return renameat2(folder, KEEL_MANIFEST_DRAFT, folder, KEEL_MANIFEST, RENAME_EXCHANGE) == 0 ||
+           ((errno == ENOENT || errno == EINVAL || errno == ENOSYS) &&
+            renameat(folder, KEEL_MANIFEST_DRAFT, folder, KEEL_MANIFEST) == 0);
 }
 
 static char *spell_envelope(json_t *content)
@@ -114,8 +124,7 @@ enum keel_status keel_manifest_write(int folder, const char *path, json_t *conte
     if (!text)
         return keel_fail(why, KEEL_ERR_NO_MEMORY, "no memory for the manifest of %s", path);
     enum keel_status status = KEEL_OK;
-    if (!write_draft(folder, text, sync) ||
-        renameat(folder, KEEL_MANIFEST_DRAFT, folder, KEEL_MANIFEST) != 0) {
+    if (!write_draft(folder, text, sync) || !promote_draft(folder)) {
         status = keel_fail_file(why, "write", path, KEEL_MANIFEST);
         unlinkat(folder, KEEL_MANIFEST_DRAFT, 0);
     }

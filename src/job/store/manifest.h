@@ -19,7 +19,7 @@ enum keel_status keel_manifest_read(int folder, const char *path, json_t **conte
                                     struct keel_error *why);
 
 /* Replaces the manifest atomically. If `sync`, the new one is on the disk before it gets its name; syncing
- * the name is left to the caller. */
+ * the name is left to the caller, and must be done before the next call. */
 enum keel_status keel_manifest_write(int folder, const char *path, json_t *content, bool sync,
                                      struct keel_error *why);
 
