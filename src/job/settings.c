@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "job/units.h"
 
 enum kind { COUNT, CHOICE, SIZE, TIME, PATH, DRILL };
@@ -76,7 +77,7 @@ static const struct setting table[] = {
      .offset = FIELD(interval_ns),
      .value = "TIME",
      .standard = "auto",
-     .least = 1,
+     .least = KEEL_MS,
      .lasting = true,
      .help = "the time between checkpoints, such as 500ms, 10s, 5m or 1h"},
     {.name = "--store",
@@ -176,9 +177,8 @@ static enum keel_status set_quantity(const struct setting *setting, const char *
                          size ? "a size, such as 256M or 2G" : "a time, such as 500ms, 10s, 5m or 1h", text);
     if (*field >= setting->least)
         return KEEL_OK;
-    return keel_fail(why, KEEL_ERR_ARGUMENT, "%s must be %s%s, not '%s'", source,
-                     size ? "at least " : "more than zero", size ? keel_size_phrase(setting->least).text : "",
-                     text);
+    return keel_fail(why, KEEL_ERR_ARGUMENT, "%s must be at least %s, not '%s'", source,
+                     (size ? keel_size_phrase : keel_time_phrase)(setting->least).text, text);
 }
 
 /* `source` is the option or the variable, as the user wrote it. */

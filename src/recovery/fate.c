@@ -206,7 +206,7 @@ void keel_fate_killed(struct keel_recovery *recovery, const struct keel_event *e
         /* Once all have parked the result stands, unless it is a wrapper that crashes. */
         if (recovery->phase != KEEL_JOB_EXITING || !recoverable)
             place->status = 128 + event->signal;
-        if (recovery->phase == KEEL_JOB_WINDING_UP && recovery->interruption)
+        if (recovery->interruption)
             place->status = 128 + recovery->interruption;
         return;
     }

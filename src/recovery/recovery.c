@@ -15,6 +15,7 @@ enum keel_status keel_recovery_init(struct keel_recovery *recovery, const struct
         .config = *config,
         .ranks = calloc((size_t)config->ranks, sizeof *recovery->ranks),
         .count[KEEL_RANK_GONE] = config->ranks,
+        .wind_up_ns = KEEL_NEVER,
         .checkpoint = config->checkpoint,
         .first_tried = config->checkpoint > 0,
         .checkpoint_coverable = !config->checkpoint || config->coverable,
@@ -106,7 +107,8 @@ void keel_recovery_wind_up(struct keel_recovery *recovery, int status)
 
 static void interrupt(struct keel_recovery *recovery, int signal)
 {
-    if (recovery->phase != KEEL_JOB_RUNNING && recovery->phase != KEEL_JOB_EXITING) {
+    if (recovery->interruption ||
+        (recovery->phase != KEEL_JOB_RUNNING && recovery->phase != KEEL_JOB_EXITING)) {
         keel_recovery_end(recovery, KEEL_OUTCOME_ENDED, 128 + signal);
         return;
     }
@@ -118,9 +120,11 @@ static void interrupt(struct keel_recovery *recovery, int signal)
 static void evict(struct keel_recovery *recovery, int signal)
 {
     const int *count = recovery->count;
-    if (recovery->phase >= KEEL_JOB_EXITING || recovery->evicted)
+    if (recovery->phase == KEEL_JOB_KILLING)
         return;
-    if (!recovery->any_joined && recovery->phase == KEEL_JOB_RUNNING) {
+    /* Before MPI_Init and after the last rank has parked, there is nothing to save. */
+    if (recovery->phase >= KEEL_JOB_EXITING ||
+        (!recovery->any_joined && recovery->phase == KEEL_JOB_RUNNING)) {
         interrupt(recovery, signal);
         return;
     }
@@ -252,11 +256,13 @@ static void advance(struct keel_recovery *recovery)
 {
     const int left = recovery->config.ranks - recovery->count[KEEL_RANK_GONE];
     const bool all_done = left == recovery->count[KEEL_RANK_PARKED];
-    if (recovery->phase == KEEL_JOB_WINDING_UP) {
+    if (recovery->now_ns >= recovery->wind_up_ns) {
+        keel_recovery_end(recovery, KEEL_OUTCOME_ENDED, recovery->status);
+    } else if (recovery->phase == KEEL_JOB_WINDING_UP && all_done) {
         /* A program that catches the signal chooses its own status. */
-        if (recovery->interruption && all_done)
+        if (recovery->interruption)
             release(recovery);
-        else if (all_done || recovery->now_ns >= recovery->wind_up_ns)
+        else
             keel_recovery_end(recovery, KEEL_OUTCOME_ENDED, recovery->status);
     } else if (recovery->phase == KEEL_JOB_RUNNING && all_done) {
         release(recovery);
@@ -295,7 +301,7 @@ void keel_recovery_step(struct keel_recovery *recovery, const struct keel_event 
 
 uint64_t keel_recovery_deadline(const struct keel_recovery *recovery)
 {
-    if (recovery->phase == KEEL_JOB_WINDING_UP)
+    if (recovery->phase == KEEL_JOB_WINDING_UP || recovery->phase == KEEL_JOB_EXITING)
         return recovery->wind_up_ns;
     if (recovery->phase != KEEL_JOB_RUNNING)
         return KEEL_NEVER;

@@ -176,7 +176,7 @@ struct keel_recovery {
     bool any_joined;
     int absentee; /* a rank that exited without having joined, or -1 */
     int replays, rollbacks, rollbacks_since_commit;
-    uint64_t wind_up_ns; /* when WINDING_UP turns into KILLING */
+    uint64_t wind_up_ns; /* when ranks that were to end by themselves are killed, or KEEL_NEVER */
     int interruption;    /* the signal that was passed on, or 0 */
 
     enum keel_round round;

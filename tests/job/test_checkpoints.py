@@ -105,7 +105,7 @@ def test_sigterm_to_every_process_suspends(tmp_path, coordinator_first):
 
 @pytest.mark.parametrize("checkpoints", [1, 4, 9])
 def test_resume_after_the_coordinator_was_killed(tmp_path, checkpoints):
-    with Job(tmp_path, "--store=s", "--checkpoint-every=1us", *ring("1:8:gate")) as job:
+    with Job(tmp_path, "--store=s", "--checkpoint-every=1ms", *ring("1:8:gate")) as job:
         job.wait_event("checkpoint", number=checkpoints)
     open_gate(tmp_path, 8)
     assert_resumes(tmp_path)
@@ -138,5 +138,5 @@ def test_program_start_stands_in_for_a_failed_first_checkpoint(tmp_path):
         open_gate(tmp_path, 8)
         result = job.finish()
     assert_right(result.stdout)
-    result.assert_replayed(1)
+    assert "the program's start" in result.stderr.partition("was killed")[2]
     assert "a checkpoint failed" in result.stderr and not result.named("checkpoint")

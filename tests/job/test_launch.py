@@ -47,7 +47,7 @@ def test_crowded_job(tmp_path):
         ("--log-limit 99999999999T true", 2, "--log-limit"),
         ("--log-limit 900T true", 1, "more memory"),
         ("--checkpoint-every soon true", 2, "'soon'"),
-        ("--checkpoint-every 0 true", 2, "more than zero"),
+        ("--checkpoint-every 0 true", 2, "at least 1 ms"),
         ("--protect all true", 2, "replay|checkpoint|none"),
         ("--protect none --store s true", 2, "--store"),
         ("--kill 1 true", 2, "RANK@TIME"),
@@ -166,6 +166,12 @@ def test_ranks_keep_the_users_limits_and_signals(tmp_path):
     plain = subprocess.run(["sh", "-c", script], capture_output=True, text=True, check=True).stdout
     with Job(tmp_path, "-n", 20, "sh", "-c", script, prefix=("prlimit", f"--nofile=40:{hard}")) as job:
         assert set(job.finish().stdout.splitlines()) == {"40", *plain.splitlines()[1:]}
+
+
+def test_ranks_inherit_only_descriptors_that_the_command_names(tmp_path):
+    shell = ("bash", "-c", 'exec 7</dev/null; exec "$@" <(echo named)', "bash")
+    with Job(tmp_path, "sh", "-c", 'test ! -e /dev/fd/7 && cat "$0"', prefix=shell) as job:
+        assert job.finish().stdout == "named\n"
 
 
 def test_output_comes_by_whole_lines(tmp_path):

@@ -82,7 +82,9 @@ static const char *deed_of(const char *order, const char *place)
 {
     const char *where = strchr(order, ':') + 1, *deed = strchr(where, ':') + 1;
     const bool mine = !strncmp(order, "all", 3) || strtol(order, NULL, 10) == rank;
-    return mine && strlen(place) == (size_t)(deed - 1 - where) && !strncmp(where, place, strlen(place)) ? deed : NULL;
+    return mine && strlen(place) == (size_t)(deed - 1 - where) && !strncmp(where, place, strlen(place))
+               ? deed
+               : NULL;
 }
 
 static void reach(const char *place)
@@ -116,7 +118,8 @@ static void run_ring(long steps, size_t bytes)
 {
     const int ranks = check_size(MPI_COMM_WORLD), up = (rank + ranks - 1) % ranks, down = (rank + 1) % ranks;
     const int words = (int)(bytes / sizeof(uint64_t));
-    uint64_t *out = aligned_alloc(PAGE_BYTES, bytes + PAGE_BYTES), *in = aligned_alloc(PAGE_BYTES, bytes + PAGE_BYTES);
+    uint64_t *out = aligned_alloc(PAGE_BYTES, bytes + PAGE_BYTES),
+             *in = aligned_alloc(PAGE_BYTES, bytes + PAGE_BYTES);
     uint64_t sent = 0, received = 0, neighbours;
     CHECK(out && in && words > 0);
     for (long step = 0; step < steps; step++) {
@@ -130,7 +133,8 @@ static void run_ring(long steps, size_t bytes)
             set_trap(0, out, bytes);
             set_trap(1, in, bytes);
         }
-        MPI_Sendrecv(out, words, MPI_UINT64_T, down, 0, in, words, MPI_UINT64_T, up, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Sendrecv(out, words, MPI_UINT64_T, down, 0, in, words, MPI_UINT64_T, up, 0, MPI_COMM_WORLD,
+                     MPI_STATUS_IGNORE);
         for (int i = 0; i < words; i++)
             CHECK(in[i] == in[0] + (uint64_t)i);
         sent = mix(sent, out[0]);
@@ -139,7 +143,8 @@ static void run_ring(long steps, size_t bytes)
         if (step < MOST_PRINTED_STEPS)
             printf("rank %d step %ld\n", rank, step);
     }
-    MPI_Sendrecv(&sent, 1, MPI_UINT64_T, down, 1, &neighbours, 1, MPI_UINT64_T, up, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(&sent, 1, MPI_UINT64_T, down, 1, &neighbours, 1, MPI_UINT64_T, up, 1, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
     CHECK(neighbours == received);
     free(out);
     free(in);

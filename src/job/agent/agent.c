@@ -1,4 +1,5 @@
 /* Setting an agent up and taking it down. */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -7,11 +8,36 @@
 
 #include "job/agent/internal.h"
 #include "job/descriptor.h"
+#include "job/units.h"
 
 static void on_children(struct ev_loop *loop, ev_signal *watcher, int events)
 {
     (void)loop, (void)events;
     keel_seats_reap(KEEL_CONTAINER_OF(watcher, struct keel_agent, children));
+}
+
+static bool names_descriptor(char *const *command, const char *number)
+{
+    for (; *command; command++) {
+        const char *path = strstr(*command, "/fd/");
+        if (path && !strcmp(path + strlen("/fd/"), number))
+            return true;
+    }
+    return false;
+}
+
+/* What this process happens to inherit, such as make's pipes, no image could hold. The ranks get only the
+ * descriptors that the command names, as a shell's <(...) does. */
+static void withhold_descriptors(char *const *command)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    int fd;
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if (keel_parse_count(entry->d_name, &fd) && fd > STDERR_FILENO &&
+            !names_descriptor(command, entry->d_name))
+            fcntl(fd, F_SETFD, FD_CLOEXEC);
+    if (folder)
+        closedir(folder);
 }
 
 static enum keel_status set_up(struct keel_agent *agent, struct keel_error *why)
@@ -45,6 +71,7 @@ enum keel_status keel_agent_create(struct ev_loop *loop, const struct keel_agent
     keel_logs_init(agent);
     keel_pause_init(agent);
     keel_binding_init(&agent->binding, config->ranks, config->bind);
+    withhold_descriptors(config->command);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     ev_signal_init(&agent->children, on_children, SIGCHLD);
     ev_signal_start(loop, &agent->children);

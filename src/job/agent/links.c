@@ -47,6 +47,8 @@ static void refuse(const struct keel_connection *connection, const char *reason)
     struct keel_link_message message = {.kind = KEEL_LINK_REFUSED};
     snprintf(message.text, sizeof message.text, "%s", reason);
     keel_link_tell(connection, &message, NULL, 0);
+    /* It may be one that waits to be killed. */
+    shutdown(connection->readable.fd, SHUT_WR);
 }
 
 static void welcome(struct keel_connection *connection, struct keel_seat *seat)
@@ -75,8 +77,8 @@ static struct keel_seat *claimed_seat(const struct keel_agent *agent, const stru
     if (message->rank < 0 || message->rank >= agent->config.ranks)
         return NULL;
     struct keel_seat *seat = &agent->seats[message->rank];
-    return seat->child.pid && (!message->incarnation || message->incarnation == seat->incarnation) ? seat
-                                                                                                   : NULL;
+    return seat->occupied && (!message->incarnation || message->incarnation == seat->incarnation) ? seat
+                                                                                                  : NULL;
 }
 
 static void hear_stranger(struct keel_connection *connection, const struct keel_link_message *message)
@@ -97,7 +99,7 @@ static void hear_stranger(struct keel_connection *connection, const struct keel_
             (struct keel_event){.kind = KEEL_EVENT_FAILED, .rank = seat->rank, .status = 1, .text = text});
     } else if (message->kind != KEEL_LINK_HELLO || strcmp(message->text, KEEL_VERSION) != 0) {
         refuse(connection, "the program has loaded another version of Keel than keel run's, " KEEL_VERSION);
-    } else if (seat->joined) {
+    } else if (seat->joined || !seat->child.pid) {
         refuse(connection,
                "another process has already called MPI_Init as this rank; give each MPI program its "
                "own keel run");
