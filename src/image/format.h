@@ -36,12 +36,13 @@ struct keel_image_header {
     uint64_t bytes; /* of the whole file */
     uint64_t tables_offset, table_bytes[KEEL_IMAGE_TABLES];
     uint64_t data_hash, tables_hash;
-    uint64_t vdso_hash, register_sets; /* what it needs of the kernel, and of the processor (XCR0) */
-    uint64_t executable, folder;       /* text; the working folder is empty if it had been removed */
-    uint64_t mapping_top;              /* the kernel placed new mappings below this */
-    uint64_t stack_floor;              /* and the main stack may grow down to this */
-    uint64_t entry, thread_pointer;    /* where the new process goes on, given a struct keel_image_handover */
-    uint64_t header_hash;              /* of all the above */
+    uint64_t register_layout;        /* see keel_machine_register_layout */
+    uint64_t vdso_hash, inside_vdso; /* a thread was stopped in it, so no other will do */
+    uint64_t executable, folder;     /* text; the working folder is empty if it had been removed */
+    uint64_t mapping_top;            /* the kernel placed new mappings below this */
+    uint64_t stack_floor;            /* and the main stack may grow down to this */
+    uint64_t entry, thread_pointer;  /* where the new process goes on, given a struct keel_image_handover */
+    uint64_t header_hash;            /* of all the above */
 };
 
 /* What a process was given as its standard streams, by which they are known later under any number. */
@@ -60,7 +61,7 @@ enum keel_region_kind {
     KEEL_REGION_ANONYMOUS,
     KEEL_REGION_PRIVATE_FILE,
     KEEL_REGION_SHARED_FILE,
-    KEEL_REGION_KERNEL, /* the vDSO or its data, which the new process has too */
+    KEEL_REGION_KERNEL, /* the vDSO, whose bytes are stored, or its data: see vdso.h */
 };
 
 enum keel_region_flag {

@@ -150,7 +150,7 @@ static void serve_request(void)
 
 static void on_signal(int signal, siginfo_t *info, void *context)
 {
-    keel_interruption_begin();
+    keel_interruption_begin(context);
     if (info->si_code != SI_QUEUE) {
         /* The C library's own use of it, for setuid and its kin. */
         if (library_action.flags & SA_SIGINFO)
@@ -300,10 +300,10 @@ void keel_image_thaw(void)
 {
     uint64_t mask = freeze.signal_mask;
     const struct keel_thread *leader = keel_frozen_leader();
-    if (freeze.stopped && leader->leads && leader->interrupted)
+    if (freeze.stopped && leader->leads && leader->interrupted_at)
         keel_interruption_favour_leader();
     release_others();
-    if (!keel_interrupted())
+    if (!keel_interrupted_at())
         keel_interruption_await_leader();
     KEEL_SYS(rt_sigprocmask, SIG_SETMASK, &mask, 0, sizeof mask);
 }

@@ -10,7 +10,8 @@
 #include "image/threads.h"
 
 static KEEL_STATIC_TLS volatile unsigned interruptions;
-static KEEL_STATIC_TLS volatile bool interrupted, cut_short;
+static KEEL_STATIC_TLS volatile uint64_t interrupted_at;
+static KEEL_STATIC_TLS volatile bool cut_short;
 static void (*_Atomic resume_hook)(void);
 static atomic_uint leader_first; /* set by a thaw, cleared by the main thread; the others sleep on it */
 
@@ -31,15 +32,15 @@ void keel_image_on_resume(void (*hook)(void))
     resume_hook = hook;
 }
 
-bool keel_interrupted(void)
+uint64_t keel_interrupted_at(void)
 {
-    return interrupted;
+    return interrupted_at;
 }
 
-void keel_interruption_begin(void)
+void keel_interruption_begin(const ucontext_t *context)
 {
     interruptions++;
-    interrupted = true;
+    interrupted_at = context->uc_mcontext.gregs[REG_RIP];
 }
 
 /* The first pending signal that will run a handler of the program's once `blocked` is the mask, or 0. */
@@ -103,5 +104,5 @@ void keel_interruption_end(const ucontext_t *context)
         leader_first = 0;
         KEEL_SYS(futex, &leader_first, FUTEX_WAKE_PRIVATE, INT_MAX);
     }
-    interrupted = false;
+    interrupted_at = 0;
 }

@@ -2,15 +2,16 @@
 #ifndef KEEL_IMAGE_INTERRUPTION_H
 #define KEEL_IMAGE_INTERRUPTION_H
 
-#include <stdbool.h>
+#include <stdint.h>
 #include <ucontext.h>
 
 /* First and last in the signal's handler. */
-void keel_interruption_begin(void);
+void keel_interruption_begin(const ucontext_t *context);
 void keel_interruption_end(const ucontext_t *context);
 
-/* Whether the calling thread is between those two. */
-bool keel_interrupted(void);
+/* If the calling thread is between those two, the address of the instruction at which it will go on; else 0.
+ */
+uint64_t keel_interrupted_at(void);
 
 /* The kernel gives a signal for the process to the main thread if that takes it, and programs count on it to
  * end that thread's sleep. One that came during a freeze would go to whichever thread runs first. Called

@@ -1,5 +1,7 @@
 #include "image/machine.h"
 
+#include <cpuid.h>
+
 /* clang-format off */
 #define FUNCTION(name) \
     ".globl " #name "\n.hidden " #name "\n.type " #name ", @function\n" #name ":\n"
@@ -75,12 +77,15 @@ __asm__(".pushsection .text\n"
 
 _Static_assert(sizeof(struct keel_machine_step) == 56, "the stepper knows this size");
 
-uint64_t keel_machine_register_sets(void)
+uint64_t keel_machine_register_layout(void)
 {
-    uint32_t low = 3; /* x87 and SSE, which every such processor has */
-    uint32_t high = 0;
+    static uint64_t layout; /* asking is slow in a virtual machine */
     __builtin_cpu_init();
-    if (__builtin_cpu_supports("avx"))
-        __asm__("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
-    return (uint64_t)high << 32 | low;
+    if (!layout && __builtin_cpu_supports("avx")) {
+        uint32_t sets, bytes, unused[3];
+        __asm__("xgetbv" : "=a"(sets) : "c"(0) : "rdx");
+        __cpuid_count(0xd, 0, unused[0], bytes, unused[1], unused[2]);
+        layout = (uint64_t)bytes << 32 | sets;
+    }
+    return layout;
 }

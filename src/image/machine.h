@@ -32,7 +32,8 @@ extern const char keel_machine_stepper_start[], keel_machine_stepper_end[];
 
 #pragma GCC visibility pop
 
-/* The register sets that the kernel has turned on (XCR0). */
-uint64_t keel_machine_register_sets(void);
+/* The register sets that the kernel has turned on, and their size in a signal frame. A stopped thread can go
+ * on only where this is the same. */
+uint64_t keel_machine_register_layout(void);
 
 #endif

@@ -96,16 +96,17 @@ static enum keel_status check_machine(struct keel_reader *reader)
     long result = read_own_maps(reader, &vdso_hash);
     if (result < 0)
         return keel_reader_fail(reader, result, "read", "/proc/thread-self/maps");
-    if (header->register_sets & ~keel_machine_register_sets())
-        return keel_fail(reader->why, KEEL_ERR_UNSUPPORTED,
-                         "the image %s was taken on a processor with registers that this one lacks",
-                         reader->path);
-    if (vdso_hash != header->vdso_hash)
+    if (header->register_layout != keel_machine_register_layout())
         return keel_fail(
             reader->why, KEEL_ERR_UNSUPPORTED,
-            "the image %s was taken under another kernel or on another kind of processor (the vDSO "
-            "differs); restore it on a host like that one",
+            "the image %s was taken on a processor with other registers; restore it on one like that",
             reader->path);
+    reader->same_vdso = vdso_hash == header->vdso_hash;
+    if (!reader->same_vdso && header->inside_vdso)
+        return keel_fail(reader->why, KEEL_ERR_UNSUPPORTED,
+                         "the image %s was taken under another kernel while a thread read the clock; restore "
+                         "it under that kernel",
+                         reader->path);
     unsigned layout_bytes;
     if (KEEL_SYS(prctl, PR_SET_MM, PR_SET_MM_MAP_SIZE, &layout_bytes) < 0)
         return keel_fail(reader->why, KEEL_ERR_UNSUPPORTED,

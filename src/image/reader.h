@@ -11,6 +11,7 @@ struct keel_reader {
     struct keel_table buffer; /* room for a piece */
     struct keel_table maps;   /* this process's own, of struct keel_mapping: the vDSO and its data */
     uint64_t mapping_top;     /* this process's own */
+    bool same_vdso;
     struct keel_error *why;
 };
 

@@ -93,11 +93,13 @@ static void plan_exchange(const struct keel_restorer *restorer, struct bridge *b
 {
     const struct keel_image *image = &restorer->reader.image;
 
-    /* The vDSO goes by way of the stage, since its old and new places may overlap. */
+    /* The vDSO goes by way of the stage, since its old and new places may overlap. If it is not the image's,
+     * it stays there. */
     const struct keel_mapping *own = restorer->reader.maps.items;
-    for (size_t i = 0; i < region_count(restorer); i++)
-        if (keel_image_region(image, i)->kind == KEEL_REGION_KERNEL)
-            add_move(bridge, own++->start, keel_image_region(image, i)->bytes, restorer->staged[i]);
+    KEEL_TABLE_EACH(struct keel_mapping, part, &restorer->reader.maps)
+        add_move(bridge, part->start, part->end - part->start, keel_staged_vdso(restorer, part->start));
+    if (own && !restorer->reader.same_vdso)
+        bridge->handover.stage_bytes = keel_staged_vdso(restorer, own->start) - restorer->stage;
 
     uint64_t stage_end = restorer->stage + restorer->stage_bytes;
     add_step(bridge, SYS_munmap, (uint64_t[6]){0, restorer->stage});
@@ -105,7 +107,9 @@ static void plan_exchange(const struct keel_restorer *restorer, struct bridge *b
     level_mapping_top(restorer, bridge);
     for (size_t i = 0; i < region_count(restorer); i++) {
         const struct keel_image_region *region = keel_image_region(image, i);
-        if (restorer->staged[i])
+        if (region->kind == KEEL_REGION_KERNEL && own && restorer->reader.same_vdso)
+            add_move(bridge, keel_staged_vdso(restorer, own++->start), region->bytes, region->start);
+        else if (restorer->staged[i])
             add_move(bridge, restorer->staged[i], region->bytes, region->start);
         else
             add_reservation(bridge, region);
@@ -119,7 +123,8 @@ static void plan_exchange(const struct keel_restorer *restorer, struct bridge *b
 
 static uint64_t bridge_bytes(const struct keel_restorer *restorer)
 {
-    size_t most_steps = 2 * region_count(restorer) + 5;
+    size_t most_steps =
+        region_count(restorer) + KEEL_TABLE_COUNT(&restorer->reader.maps, struct keel_mapping) + 5;
     return keel_round_up(sizeof(struct bridge) + most_steps * sizeof(struct keel_machine_step),
                          KEEL_PAGE_BYTES);
 }

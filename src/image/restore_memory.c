@@ -1,8 +1,11 @@
 /* Building the image's regions on the stage. */
+#include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include "image/maps.h"
 #include "image/restorer.h"
 #include "image/sys.h"
+#include "image/vdso.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
@@ -18,6 +21,19 @@ static const struct keel_table *regions_of(const struct keel_restorer *restorer)
 static uint64_t *place_of(const struct keel_restorer *restorer, const struct keel_image_region *region)
 {
     return &restorer->staged[region - keel_image_region(&restorer->reader.image, 0)];
+}
+
+static uint64_t own_vdso_bytes(const struct keel_restorer *restorer)
+{
+    const struct keel_mapping *parts = restorer->reader.maps.items;
+    size_t count = KEEL_TABLE_COUNT(&restorer->reader.maps, struct keel_mapping);
+    return count ? parts[count - 1].end - parts[0].start : 0;
+}
+
+uint64_t keel_staged_vdso(const struct keel_restorer *restorer, uint64_t address)
+{
+    const struct keel_mapping *first = restorer->reader.maps.items;
+    return restorer->stage + restorer->stage_bytes - own_vdso_bytes(restorer) + (address - first->start);
 }
 
 /* Gives each region its offset on the stage. Reservations, which can be vast, are made in place later. */
@@ -51,10 +67,15 @@ static long find_stage(const struct keel_restorer *restorer, uint64_t bytes)
     return -ENOMEM;
 }
 
+static bool is_anonymous(const struct keel_image_region *region)
+{
+    return region->kind == KEEL_REGION_ANONYMOUS || region->kind == KEEL_REGION_KERNEL;
+}
+
 int keel_region_map_flags(const struct keel_image_region *region)
 {
     return MAP_FIXED | (region->kind == KEEL_REGION_SHARED_FILE ? MAP_SHARED : MAP_PRIVATE) |
-           (region->kind == KEEL_REGION_ANONYMOUS ? MAP_ANONYMOUS : 0) |
+           (is_anonymous(region) ? MAP_ANONYMOUS : 0) |
            (region->flags & KEEL_REGION_GROWS_DOWN ? MAP_GROWSDOWN : 0) |
            (region->flags & KEEL_REGION_NO_RESERVE ? MAP_NORESERVE : 0);
 }
@@ -80,7 +101,7 @@ static void advise(const struct keel_image_region *region, uint64_t place)
 static enum keel_status map_region(struct keel_restorer *restorer, const struct keel_image_region *region)
 {
     const struct keel_image *image = &restorer->reader.image;
-    bool anonymous = region->kind == KEEL_REGION_ANONYMOUS;
+    bool anonymous = is_anonymous(region);
     const char *name =
         anonymous ? "the image's memory" : keel_image_text(image, keel_image_file(image, region->file)->path);
     int fd = anonymous ? -1 : restorer->file_fds[region->file];
@@ -113,6 +134,22 @@ static struct keel_destination destination_of(const struct keel_image_extent *ex
     return (struct keel_destination){.memory = memory, .fd = -1};
 }
 
+static enum keel_status forward_vdso(struct keel_restorer *restorer)
+{
+    uint64_t own = getauxval(AT_SYSINFO_EHDR);
+    KEEL_TABLE_EACH(struct keel_image_region, region, regions_of(restorer)) {
+        if (region->kind != KEEL_REGION_KERNEL || !region->stored_bytes)
+            continue;
+        if (!own || !keel_vdso_forward(keel_pointer(*place_of(restorer, region)), keel_pointer(own),
+                                       keel_staged_vdso(restorer, own)))
+            return keel_fail(
+                restorer->reader.why, KEEL_ERR_UNSUPPORTED,
+                "the image %s was taken under a kernel too unlike this one; restore it under that kernel",
+                restorer->reader.path);
+    }
+    return KEEL_OK;
+}
+
 static enum keel_status protect_regions(struct keel_restorer *restorer)
 {
     KEEL_TABLE_EACH(struct keel_image_region, region, regions_of(restorer)) {
@@ -127,7 +164,7 @@ static enum keel_status protect_regions(struct keel_restorer *restorer)
 
 enum keel_status keel_stage_memory(struct keel_restorer *restorer, uint64_t own_bytes)
 {
-    uint64_t bytes = lay_out(restorer, own_bytes);
+    uint64_t bytes = lay_out(restorer, own_bytes) + own_vdso_bytes(restorer);
     long stage = find_stage(restorer, bytes);
     if (stage < 0)
         return keel_reader_fail(&restorer->reader, stage, "find room for", "the image's memory");
@@ -139,10 +176,12 @@ enum keel_status keel_stage_memory(struct keel_restorer *restorer, uint64_t own_
         if (!*place_of(restorer, region))
             continue;
         *place_of(restorer, region) += stage;
-        if (status == KEEL_OK && region->kind != KEEL_REGION_KERNEL)
+        if (status == KEEL_OK)
             status = map_region(restorer, region);
     }
     if (status == KEEL_OK)
         status = keel_reader_read_data(&restorer->reader, destination_of, restorer);
+    if (status == KEEL_OK && !restorer->reader.same_vdso)
+        status = forward_vdso(restorer);
     return status == KEEL_OK ? protect_regions(restorer) : status;
 }

@@ -20,6 +20,9 @@ struct keel_restorer {
 /* Finds a stage whose first `own_bytes` are left to the caller, and maps and fills the regions on it. */
 enum keel_status keel_stage_memory(struct keel_restorer *restorer, uint64_t own_bytes);
 
+/* Where an address in this process's vDSO, or in its data, has its place: at the end of the stage. */
+uint64_t keel_staged_vdso(const struct keel_restorer *restorer, uint64_t address);
+
 int keel_region_map_flags(const struct keel_image_region *region);
 
 /* restore_descriptors.c */

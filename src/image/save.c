@@ -71,7 +71,7 @@ static void describe_surroundings(struct keel_saver *saver)
     bool has_folder = KEEL_SYS(getcwd, path, PATH_MAX) > 0 && path[0] == '/';
     header->folder = keel_saver_add_text(saver, has_folder ? path : "");
 
-    header->register_sets = keel_machine_register_sets();
+    header->register_layout = keel_machine_register_layout();
     header->entry = (uint64_t)arrive;
     header->thread_pointer = keel_frozen_leader()->thread_pointer;
 

@@ -4,6 +4,7 @@
 
 #include "image/saver.h"
 #include "image/sys.h"
+#include "image/threads.h"
 
 #define STACK_GUARD_BYTES KEEL_MIB
 
@@ -124,6 +125,15 @@ static void save_shared_unlinked_file(struct keel_saver *saver, const struct kee
     keel_save_readable_pages(saver, whole, lives_in_memory(mapping->name));
 }
 
+static void save_vdso(struct keel_saver *saver, struct keel_image_region *region)
+{
+    region->kind = KEEL_REGION_KERNEL;
+    if (region->protection & PROT_EXEC)
+        keel_save_extent(saver, whole_of(saver, region));
+    for (const struct keel_thread *thread = keel_frozen_threads(); thread; thread = thread->next)
+        saver->image.header.inside_vdso |= thread->interrupted_at - region->start < region->bytes;
+}
+
 static void save_part(struct keel_saver *saver, const struct keel_mapping *mapping, uint64_t start,
                       uint64_t end)
 {
@@ -136,7 +146,7 @@ static void save_part(struct keel_saver *saver, const struct keel_mapping *mappi
     if (!region)
         return;
     if (keel_mapping_is_kernels(mapping)) {
-        region->kind = KEEL_REGION_KERNEL;
+        save_vdso(saver, region);
         return;
     }
     switch (backing_of(mapping)) {

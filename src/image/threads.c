@@ -121,7 +121,7 @@ void keel_thread_save(struct keel_thread *thread)
     thread->tid = (int)KEEL_SYS(gettid);
     thread->leads = thread->tid == KEEL_SYS(getpid);
     thread->library_tid = *library_tid();
-    thread->interrupted = keel_interrupted();
+    thread->interrupted_at = keel_interrupted_at();
     thread->pinned = pins > 0;
     KEEL_SYS(prctl, PR_GET_TID_ADDRESS, &thread->cleared_at_exit);
     KEEL_SYS(get_robust_list, 0, &thread->robust_list, &thread->robust_list_bytes);

@@ -16,8 +16,9 @@ struct keel_thread {
     void *context; /* see keel_machine_call */
     uint64_t thread_pointer;
     int tid, new_tid;
-    int library_tid; /* what the C library takes for its id */
-    bool leads, interrupted;
+    int library_tid;         /* what the C library takes for its id */
+    uint64_t interrupted_at; /* see keel_interrupted_at */
+    bool leads;
     bool pinned; /* see keel_image_pin_tid */
     int *cleared_at_exit;
     void *robust_list;

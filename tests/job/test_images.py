@@ -48,7 +48,8 @@ def survive(folder: Path, *command: Word, **options: Any) -> Result:
         result = job.finish()
     result.assert_replayed(0, 1)
     assert_each_step_once(result.stdout)
-    assert "warning" not in result.stderr
+    lost = [line for line in result.stderr.splitlines() if "no checkpoint can hold" in line]
+    assert all("a child process" in line for line in lost), lost  # one program forks at its end
     return result
 
 
@@ -62,6 +63,13 @@ def test_threads_locks_late_libraries_and_the_pid(tmp_path: Path) -> None:
 
 def test_sleeps_notice_nothing(tmp_path: Path) -> None:
     survive(tmp_path, "--checkpoint-every", "30ms", program("image_sleeps"))
+
+
+@pytest.mark.parametrize("limit", ["-s unlimited", "-v 60000000", "-n 40"])
+def test_behind_a_wrapper_that_sets_a_limit(tmp_path: Path, limit: str) -> None:
+    if subprocess.run(["sh", "-c", f"ulimit {limit}"], capture_output=True, check=False).returncode:
+        pytest.skip(f"ulimit {limit} is not allowed")
+    survive(tmp_path, "sh", "-c", f'ulimit {limit} && env "$0"; exit $?', program("image_threads"))
 
 
 def test_cpp(tmp_path: Path) -> None:

@@ -5,6 +5,8 @@
 #include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
+#include <time.h>
 
 #include "image/format.h"
 #include "image_rig.h"
@@ -102,6 +104,44 @@ static void a_library_is_known_by_its_contents(void **state)
     assert_int_equal(run_subject("restore", 2, "kept"), 0);
 }
 
+static void with_the_clock(void)
+{
+    time_t before = time(NULL);
+    checkpoint();
+    struct timespec now;
+    struct timeval day;
+    EXPECT(clock_gettime(CLOCK_REALTIME, &now) == 0 && gettimeofday(&day, NULL) == 0);
+    EXPECT(before <= now.tv_sec && now.tv_sec <= day.tv_sec && day.tv_sec <= time(NULL) + 1 &&
+           day.tv_sec < before + 1000);
+}
+
+/* Changes a fact in the header, and its checksum to match. */
+static void pretend(size_t field_offset)
+{
+    struct keel_image_header header;
+    flip("image", (off_t)field_offset);
+    int fd = open("image", O_RDWR);
+    assert_int_equal(pread(fd, &header, sizeof header, 0), sizeof header);
+    header.header_hash = keel_image_header_hash(&header);
+    assert_int_equal(pwrite(fd, &header, sizeof header, 0), sizeof header);
+    close(fd);
+}
+
+static void another_kernel_will_do_but_not_another_processor(void **state)
+{
+    assert_int_equal(run_scenario(*state), 0);
+    for (int i = 1; i <= 4; i++) {
+        if (i != 3)
+            pretend(offsetof(struct keel_image_header, vdso_hash));
+        assert_int_equal(run_subject("restore", i, NULL), 0);
+    }
+    pretend(offsetof(struct keel_image_header, vdso_hash));
+    pretend(offsetof(struct keel_image_header, inside_vdso));
+    assert_refused(KEEL_ERR_UNSUPPORTED, "another kernel");
+    pretend(offsetof(struct keel_image_header, register_layout));
+    assert_refused(KEEL_ERR_UNSUPPORTED, "other registers");
+}
+
 static void with_a_file(void)
 {
     EXPECT(open("needed", O_WRONLY | O_CREAT, 0600) >= 0);
@@ -147,6 +187,7 @@ int main(int count, char **arguments)
     static const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(any_changed_byte_is_noticed, plain),
         cmocka_unit_test_prestate(a_library_is_known_by_its_contents, with_a_library),
+        cmocka_unit_test_prestate(another_kernel_will_do_but_not_another_processor, with_the_clock),
         cmocka_unit_test_prestate(a_missing_file_is_not_made, with_a_file),
         SCENARIO(too_large),
         SCENARIO(failing_disk),

@@ -15,7 +15,7 @@ void keel_countdown_start(struct keel_countdown *countdown, clockid_t clock, con
 {
     *countdown = (struct keel_countdown){.clock = clock, .timeout = timeout, .errno_before = errno};
     keel_image_cut_short(); /* an earlier call's */
-    if (keel_process.protect && timeout && timeout->tv_sec >= 0 && timeout->tv_sec < LONGEST_SECONDS &&
+    if (timeout && timeout->tv_sec >= 0 && timeout->tv_sec < LONGEST_SECONDS &&
         (uint64_t)timeout->tv_nsec < KEEL_SECOND && keel_timespec_ns(*timeout) > 0)
         countdown->end_ns = keel_clock_peek_ns(clock) + keel_timespec_ns(*timeout);
 }
