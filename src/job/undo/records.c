@@ -40,7 +40,7 @@ static uint64_t state_checksum(const struct keel_records_state *state)
 
 static bool sync_file(const struct keel_records *records, int fd)
 {
-    return !records->durable || fsync(fd) == 0;
+    return !records->durable || fdatasync(fd) == 0;
 }
 
 static bool write_state(struct keel_records *records)

@@ -155,7 +155,7 @@ static void before_write(const struct saving *saving, const struct keel_file_que
     const char *path = reach(saving->undo, question, &file, &status);
     if (file && file->fresh)
         return;
-    if (!path) {
+    if (!file || !path) {
         answer->again = !question->insist;
         if (question->insist)
             lose(saving, question->paths, "the name by which it was opened is gone");

@@ -101,6 +101,27 @@ DIR *fdopendir(int fd)
     return listing;
 }
 
+/* These call the program back, so the deed cannot last. */
+static void list(const char *name)
+{
+    struct keel_deed deed = keel_deed_list(AT_FDCWD, name);
+    keel_deed_end(&deed, false);
+}
+
+int scandir(const char *name, struct dirent ***entries, int (*choose)(const struct dirent *),
+            int (*compare)(const struct dirent **, const struct dirent **))
+{
+    list(name);
+    return KEEL_NEXT(scandir)(name, entries, choose, compare);
+}
+
+int scandir64(const char *name, struct dirent64 ***entries, int (*choose)(const struct dirent64 *),
+              int (*compare)(const struct dirent64 **, const struct dirent64 **))
+{
+    list(name);
+    return KEEL_NEXT(scandir64)(name, entries, choose, compare);
+}
+
 /* Programs built against a C library older than 2.33 call these. Each 64-bit platform has only one layout
  * of the structure, so the version says nothing. */
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)

@@ -1,0 +1,202 @@
+"""After any recovery, the files are as an undisturbed run leaves them."""
+
+import os
+import re
+import shutil
+import stat
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, Job, Result, Word, is_alive, program, run, wait_until
+from toolchain import PROGRAMS, need, output
+
+SUSPENDED = 75
+SYNCED = ["resume", "suspend"]
+RECOVERIES = ["replay", "rollback", *SYNCED]
+OFTEN = "--checkpoint-every=30ms"
+SELDOM = "--checkpoint-every=1h"
+SEEDS = int(os.environ.get("FILES_SEEDS", "1"))
+
+
+def tree(folder: Path) -> dict[str, tuple[int, bytes]]:
+    """Modes and contents by name, but for the random letters in the names of temporary files."""
+    found = {}
+    for path in folder.rglob("*"):
+        mode = path.lstat().st_mode
+        contents = path.read_bytes() if stat.S_ISREG(mode) else b""
+        if stat.S_ISLNK(mode):
+            contents = bytes(path.readlink())
+        name = re.sub(r"/t\w{6}\b", f"/t{mode:o}", str(path.relative_to(folder)))
+        while name in found:
+            name += "+"
+        found[name] = (mode, contents)
+    return found
+
+
+class Trial:
+    """A folder to run in, with the files that the programs expect, and a place for their marks."""
+
+    def __init__(self, root: Path, name: str = "hurt") -> None:
+        self.folder, self.marks, self.store = root / name, root / f"{name}-marks", root / f"{name}-store"
+        self.folder.mkdir()
+        self.marks.mkdir()
+        self.env = {"FILES_MARKS": str(self.marks)}
+        for file, text in {"input": "data", "counter": "10\n", "stale": "old"}.items():
+            (self.folder / file).write_text(text)
+
+    def run(self, *words: Word, status: int = 0) -> Result:
+        return run(self.folder, *words, env=self.env, status=status)
+
+    def interrupt(self, how: str, mark: str, *words: Word) -> None:
+        """Stops the whole job where a rank would have died."""
+        with Job(self.folder, "--store", self.store, *words, env={**self.env, "FILES_LINGER": "1"}) as job:
+            job.wait_until((self.marks / mark).exists, f"the mark {mark}")
+            if how == "suspend":
+                job.ask("suspend")
+                job.finish(SUSPENDED)
+        wait_until(lambda: not any(is_alive(e["pid"]) for e in job.named("started")), "the ranks' end")
+        (self.marks / "go-on").touch()
+
+    def recover(self, how: str, mark: str, *words: Word) -> None:
+        """Runs a program that dies, first at `mark`, to its end."""
+        if how in SYNCED:
+            self.interrupt(how, mark, *words)
+            run(self.folder.parent, self.store, command="resume")
+            return
+        result = self.run("--protect", "checkpoint" if how == "rollback" else "replay", *words)
+        assert result.named("died"), result.stderr
+        assert bool(result.named("rollback")) == (how == "rollback"), result.stderr
+        assert "cannot be undone" not in result.stderr
+
+
+def undisturbed(root: Path, *words: Word, env: dict[str, str] | None = None) -> dict[str, tuple[int, bytes]]:
+    calm = Trial(root, "calm")
+    run(calm.folder, "--protect", "none", *words, env=env)
+    return tree(calm.folder)
+
+
+@pytest.fixture
+def in_memory(tmp_path: Path) -> Iterator[Path]:
+    """A folder where syncing is free, if there is one with room."""
+    roomy = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 256 << 20
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if roomy else tmp_path, prefix="keel-test-") as name:
+        yield Path(name)
+
+
+@pytest.fixture
+def elsewhere(tmp_path: Path, in_memory: Path) -> Path:
+    """A folder on another file system, to which no hard link can lead."""
+    if in_memory.stat().st_dev == tmp_path.stat().st_dev:
+        pytest.skip("there is no second file system")
+    return in_memory
+
+
+@pytest.mark.parametrize("how", RECOVERIES)
+def test_every_call_is_undone(tmp_path: Path, in_memory: Path, how: str) -> None:
+    words = ("-n", "2", program("files_calls"))
+    trial = Trial(in_memory if how in SYNCED else tmp_path)
+    trial.recover(how, "first", SELDOM, *words)
+    assert tree(trial.folder) == undisturbed(tmp_path, *words)
+
+
+def test_removed_files_are_copied_to_a_store_on_another_file_system(tmp_path: Path, elsewhere: Path) -> None:
+    words = ("-n", "2", program("files_calls"))
+    trial = Trial(tmp_path)
+    trial.env["TMPDIR"] = str(elsewhere)
+    trial.recover("replay", "first", SELDOM, *words)
+    assert tree(trial.folder) == undisturbed(tmp_path, *words)
+
+
+@pytest.mark.parametrize("how", ["rollback", "resume"])
+def test_changes_before_the_first_checkpoint_are_undone(tmp_path: Path, in_memory: Path, how: str) -> None:
+    script = 'echo started >> "wrapper$KEEL_RANK"; exec "$0" early > "out$KEEL_RANK"'
+    words = ("-n", "2", "sh", "-c", script, program("files_calls"))
+    trial = Trial(in_memory)
+    trial.recover(how, "early", SELDOM, *words)
+    assert tree(trial.folder) == undisturbed(tmp_path, *words)
+
+
+@pytest.fixture(scope="module", params=["c++", "fortran", "python"])
+def command(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> tuple[Word, ...]:
+    if request.param == "python":
+        return sys.executable, PROGRAMS / "files_python.py", BUILD / "lib/libmpi.so.12"
+    compiler, wrapper, *arguments = {
+        "c++": ("c++", "keelcxx", "-std=c++17", PROGRAMS / "files_streams.cpp"),
+        "fortran": ("gfortran", "keelfort", PROGRAMS / "files_units.f90"),
+    }[request.param]
+    need(compiler)
+    built = tmp_path_factory.mktemp("built") / "program"
+    output(need(BUILD / "bin" / wrapper), *arguments, "-o", built)
+    return (built,)
+
+
+@pytest.mark.parametrize("how", ["replay", "rollback"])
+def test_other_languages(tmp_path: Path, command: tuple[Word, ...], how: str) -> None:
+    trial = Trial(tmp_path)
+    trial.recover(how, "death", SELDOM, "-n", "1", *command)
+    assert tree(trial.folder) == undisturbed(tmp_path, "-n", "1", *command)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("how", RECOVERIES)
+def test_random_deeds(tmp_path: Path, in_memory: Path, how: str, seed: int) -> None:
+    words = ("-n", "2", program("files_random"), 10 * seed + RECOVERIES.index(how), 800, 4)
+    trial = Trial(in_memory if how in SYNCED else tmp_path)
+    trial.recover(how, "death1", OFTEN, *words)
+    assert tree(trial.folder) == undisturbed(tmp_path, *words)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_random_deeds_without_hard_links_to_the_store(tmp_path: Path, elsewhere: Path, seed: int) -> None:
+    words = ("-n", "2", program("files_random"), 10 * seed + 5, 800, 4)
+    trial = Trial(tmp_path)
+    trial.env |= {"TMPDIR": str(elsewhere), "FILES_NO_LINKS": "1"}
+    trial.recover("replay", "death1", OFTEN, *words)
+    assert tree(trial.folder) == undisturbed(tmp_path, *words, env={"FILES_NO_LINKS": "1"})
+
+
+@pytest.mark.parametrize(
+    "case", ["only_read", "reader_held_back", "writer_held_back", "python_cache", "mpi_apart", "not_ours"]
+)
+def test_sharing_that_allows_a_replay(tmp_path: Path, case: str) -> None:
+    Trial(tmp_path).run(SELDOM, "-n", "2", program("files_shared"), case).assert_replayed(0)
+
+
+@pytest.mark.parametrize(
+    ("case", "path"),
+    [
+        ("in_turn", "input"),
+        ("read_then_changed", "input"),
+        ("held_then_changed", "input"),
+        ("mapped_by_both", "input"),
+        ("mpi_overlapping", "input"),
+        ("missed_then_made", "later"),
+        ("listed_then_filled", "flag"),
+    ],
+)
+def test_sharing_that_needs_a_rollback(tmp_path: Path, case: str, path: str) -> None:
+    trial = Trial(tmp_path)
+    (rollback,) = trial.run(SELDOM, "-n", "2", program("files_shared"), case).named("rollback")
+    assert str(trial.folder / path) in rollback["cause"]
+
+
+def test_a_change_past_the_limit_is_announced_and_never_gone_back_over(tmp_path: Path) -> None:
+    trial = Trial(tmp_path)
+    (trial.folder / "input").write_text("x" * 2000)
+    result = trial.run(
+        SELDOM, "--undo-limit=1K", "-n", "2", program("files_shared"), "mapped_by_both", status=1
+    )
+    assert "until the next checkpoint the job cannot roll back" in result.stderr
+    assert "cannot go back to its last checkpoint" in result.stderr
+    assert not result.named("started", incarnation=2)
+
+
+def test_variables_left_over_from_another_job_do_nothing(tmp_path: Path) -> None:
+    address = run(tmp_path, "-n", "1", "printenv", "KEEL_FILES").stdout.strip()
+    leftover = f'KEEL_FILES={address} exec "$0" 1 100'
+    run(tmp_path, "--protect", "none", "-n", "1", "sh", "-c", leftover, program("files_random"))
+    assert (tmp_path / "rank0/seen").exists()

@@ -1,0 +1,228 @@
+/* files_shared CASE: two ranks use the same files, and rank 0 dies. Each case checks its own outcome. */
+#include <dirent.h>
+#include <sys/mman.h>
+
+#include "files.h"
+
+static int rank;
+
+static void barrier(void)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static void lose_rank_0(void)
+{
+    barrier();
+    if (rank == 0)
+        die_once("death");
+    barrier();
+}
+
+static void check_holds(const char *path, const char *expected, size_t bytes)
+{
+    char found[256];
+    const int fd = open(path, O_RDONLY);
+    CHECK_EQ(read(fd, found, sizeof found), bytes);
+    CHECK(memcmp(found, expected, bytes) == 0 && close(fd) == 0);
+}
+
+static void append(const char *path, const char *text)
+{
+    FILE *file = fopen(path, "a");
+    CHECK(file && fputs(text, file) >= 0 && fclose(file) == 0);
+}
+
+static void in_turn(void)
+{
+    for (int turn = 0; turn < 4; turn++) {
+        if (turn % 2 == rank)
+            append("input", rank ? "1" : "0");
+        barrier();
+    }
+    lose_rank_0();
+    check_holds("input", "data0101", 8);
+}
+
+/* Opened for writing too, as Fortran does unless told otherwise. */
+static void only_read(void)
+{
+    char found[4];
+    CHECK(read(open("input", O_RDWR), found, 4) == 4);
+    append(rank ? "log1" : "log0", "x");
+    lose_rank_0();
+    check_holds(rank ? "log1" : "log0", "x", 1);
+}
+
+static void read_then_changed(void)
+{
+    if (rank == 0)
+        check_holds("input", "data", 4);
+    barrier();
+    if (rank == 1)
+        put_file("input", "other");
+    lose_rank_0();
+}
+
+static int held_open;
+
+static void held_then_changed(void)
+{
+    char found[8];
+    CHECK(read(held_open, found, sizeof found) == 4);
+    barrier();
+    if (rank == 1)
+        append("input", "more");
+    lose_rank_0();
+}
+
+static void missed_then_made(void)
+{
+    CHECK(rank == 1 || access("later/flag", F_OK) < 0);
+    barrier();
+    if (rank == 1 && mkdir("later", 0700) == 0)
+        put_file("later/flag", "");
+    lose_rank_0();
+}
+
+static void listed_then_filled(void)
+{
+    DIR *listing = rank == 0 ? opendir(".") : NULL;
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        CHECK(strcmp(entry->d_name, "flag") != 0);
+    barrier();
+    if (rank == 1)
+        put_file("flag", "");
+    lose_rank_0();
+}
+
+static void mapped_by_both(void)
+{
+    char *bytes = mmap(NULL, 4, PROT_WRITE, MAP_SHARED, open("input", O_RDWR), 0);
+    bytes[rank]++;
+    lose_rank_0();
+    check_holds("input", "ebta", 4);
+}
+
+/* Rank 0's replay stands still until rank 1 has had every chance to go too early. */
+static void stall_replay(void)
+{
+    if (first_time("first life"))
+        return;
+    first_time("replaying");
+    await_mark("going");
+    usleep(100000);
+}
+
+static void meet_replay(void)
+{
+    await_mark("replaying");
+    first_time("going");
+}
+
+static void reader_held_back(void)
+{
+    if (rank == 0) {
+        stall_replay();
+        put_file("result", "whole");
+    }
+    barrier();
+    if (rank == 0) {
+        die_once("death");
+        return;
+    }
+    meet_replay();
+    check_holds("result", "whole", 5);
+}
+
+static void writer_held_back(void)
+{
+    if (rank == 0) {
+        stall_replay();
+        check_holds("input", "data", 4);
+    }
+    barrier();
+    if (rank == 0) {
+        die_once("death");
+        return;
+    }
+    meet_replay();
+    put_file("input", "other");
+}
+
+static void python_cache(void)
+{
+    const char *mine = rank ? "__pycache__/m.pyc.1" : "__pycache__/m.pyc.0";
+    mkdir("__pycache__", 0700);
+    put_file(mine, "code");
+    CHECK(rename(mine, "__pycache__/m.pyc") == 0);
+    lose_rank_0();
+}
+
+/* Each rank counts up its own byte and extends the file; with `overlap` both take the same byte. */
+static void mpi_file(bool overlap)
+{
+    MPI_File file;
+    char byte;
+    CHECK_OK(MPI_File_open(MPI_COMM_WORLD, "input", MPI_MODE_RDWR, MPI_INFO_NULL, &file));
+    for (int turn = 0; turn < 2; turn++) {
+        if (turn == rank) {
+            CHECK_OK(MPI_File_read_at(file, overlap ? 0 : rank, &byte, 1, MPI_CHAR, MPI_STATUS_IGNORE));
+            byte++;
+            CHECK_OK(MPI_File_write_at(file, overlap ? 0 : rank, &byte, 1, MPI_CHAR, MPI_STATUS_IGNORE));
+            CHECK_OK(MPI_File_write_at(file, 4 + rank, rank ? "1" : "0", 1, MPI_CHAR, MPI_STATUS_IGNORE));
+        }
+        barrier();
+    }
+    lose_rank_0();
+    CHECK_OK(MPI_File_close(&file));
+    check_holds("input", overlap ? "fata01" : "ebta01", 6);
+}
+
+static void mpi_apart(void)
+{
+    mpi_file(false);
+}
+
+static void mpi_overlapping(void)
+{
+    mpi_file(true);
+}
+
+/* The job fails to make a file, and somebody else then makes it. */
+static void not_ours(void)
+{
+    CHECK(rank == 1 || link(".", "theirs") < 0);
+    if (rank == 0 && first_time("made"))
+        CHECK(syscall(SYS_mknodat, AT_FDCWD, "theirs", S_IFREG | 0600, 0) == 0);
+    lose_rank_0();
+    CHECK(rank == 1 || access("theirs", F_OK) == 0);
+}
+
+#define CASE(name)  \
+    {               \
+#name, name \
+    }
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } cases[] = {CASE(in_turn),           CASE(only_read),        CASE(read_then_changed),
+                 CASE(held_then_changed), CASE(missed_then_made), CASE(listed_then_filled),
+                 CASE(mapped_by_both),    CASE(reader_held_back), CASE(writer_held_back),
+                 CASE(python_cache),      CASE(mpi_apart),        CASE(mpi_overlapping),
+                 CASE(not_ours)};
+    CHECK(argc == 2);
+    if (strcmp(argv[1], "held_then_changed") == 0)
+        held_open = open("input", O_RDONLY);
+    MPI_Init(&argc, &argv);
+    rank = check_rank(MPI_COMM_WORLD);
+    size_t chosen = 0;
+    while (strcmp(cases[chosen].name, argv[1]) != 0)
+        CHECK(++chosen < sizeof cases / sizeof cases[0]);
+    cases[chosen].run();
+    MPI_Finalize();
+    return 0;
+}
