@@ -36,13 +36,13 @@ struct keel_image_header {
     uint64_t bytes; /* of the whole file */
     uint64_t tables_offset, table_bytes[KEEL_IMAGE_TABLES];
     uint64_t data_hash, tables_hash;
-    uint64_t register_layout;        /* see keel_machine_register_layout */
-    uint64_t vdso_hash, inside_vdso; /* a thread was stopped in it, so no other will do */
-    uint64_t executable, folder;     /* text; the working folder is empty if it had been removed */
-    uint64_t mapping_top;            /* the kernel placed new mappings below this */
-    uint64_t stack_floor;            /* and the main stack may grow down to this */
-    uint64_t entry, thread_pointer;  /* where the new process goes on, given a struct keel_image_handover */
-    uint64_t header_hash;            /* of all the above */
+    uint64_t register_layout;          /* see keel_machine_register_layout */
+    uint64_t vdso_hash, inside_vdso;   /* a thread was stopped in it, so no other will do */
+    uint64_t executable, folder;       /* text; the working folder is empty if it had been removed */
+    uint64_t mapping_top;              /* the kernel placed new mappings below this; 0 to ignore that */
+    uint64_t stack_floor, stack_limit; /* the main stack may grow down to this address, by this limit */
+    uint64_t entry, thread_pointer;    /* where the new process goes on, given a struct keel_image_handover */
+    uint64_t header_hash;              /* of all the above */
 };
 
 /* What a process was given as its standard streams, by which they are known later under any number. */

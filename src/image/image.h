@@ -76,9 +76,9 @@ enum keel_status keel_image_restore(const char *path, const char *stand_ins,
 enum keel_status keel_image_check(const char *path, const char *stand_ins, char *executable,
                                   size_t executable_bytes, struct keel_error *why);
 
-/* For launchers: call between fork and exec of a process that will restore. The memory that it maps after
- * the restore then gets the same addresses as it did in the saved process. Without this it may not. */
-void keel_image_prepare_exec(void);
+/* For launchers: call between fork and exec of a process that will restore this image. Its stack then has as
+ * much room to grow, and its later mappings the same addresses, as in the saved process. */
+void keel_image_prepare_exec(const char *path);
 
 /* Some locks record their owner's thread id, which a restore changes. Between these calls, which nest, the
  * C library keeps the calling thread's old id instead. */

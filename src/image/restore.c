@@ -220,16 +220,26 @@ static bool addresses_are_random(long persona)
     return setting != '0' && persona >= 0 && !(persona & ADDR_NO_RANDOMIZE);
 }
 
-/* Has the kernel start its mappings at the highest address that it could have drawn for the saved process:
- * no random shift, but the room that it leaves for the stack's. The restore puts both settings back. */
-void keel_image_prepare_exec(void)
+/* At exec the kernel starts the mappings below the room for the stack. This has it choose the highest address
+ * that it could have drawn for the saved process: no random shift, but the room that it leaves for the
+ * stack's. The restore puts both settings back, and judges the image. */
+void keel_image_prepare_exec(const char *path)
 {
-    long persona = KEEL_SYS(personality, -1);
+    struct keel_image_header header = {0};
+    int fd = keel_sys_open(path, O_RDONLY | O_NONBLOCK);
+    KEEL_SYS(read, fd, &header, sizeof header);
+    KEEL_SYS(close, fd);
     struct rlimit stack = {0};
-    if (!addresses_are_random(persona) || KEEL_SYS(getrlimit, RLIMIT_STACK, &stack) < 0)
+    if (header.header_hash != keel_image_header_hash(&header) ||
+        KEEL_SYS(getrlimit, RLIMIT_STACK, &stack) < 0)
         return;
-    if (stack.rlim_cur != RLIM_INFINITY)
-        stack.rlim_cur += STACK_RANDOM_BYTES;
+    stack.rlim_cur = keel_min(header.stack_limit, stack.rlim_max);
+    KEEL_SYS(setrlimit, RLIMIT_STACK, &stack);
+
+    long persona = KEEL_SYS(personality, -1);
+    if (!addresses_are_random(persona))
+        return;
+    stack.rlim_cur += keel_min(STACK_RANDOM_BYTES, RLIM_INFINITY - stack.rlim_cur);
     if (KEEL_SYS(setrlimit, RLIMIT_STACK, &stack) == 0)
         KEEL_SYS(personality, persona | ADDR_NO_RANDOMIZE);
 }

@@ -195,11 +195,11 @@ static void save_mapping(struct keel_saver *saver, const struct keel_mapping *ma
     }
 }
 
-static uint64_t stack_floor(const struct keel_mapping *stack)
+static uint64_t soft_limit(int resource)
 {
     struct rlimit limit = {0};
-    KEEL_SYS(getrlimit, RLIMIT_STACK, &limit);
-    return stack->end - keel_min(limit.rlim_cur, stack->end / 2) - STACK_GUARD_BYTES;
+    KEEL_SYS(getrlimit, resource, &limit);
+    return limit.rlim_cur;
 }
 
 void keel_save_memory(struct keel_saver *saver)
@@ -212,6 +212,7 @@ void keel_save_memory(struct keel_saver *saver)
         return;
     }
     struct keel_image_header *header = &saver->image.header;
+    header->stack_limit = soft_limit(RLIMIT_STACK);
     struct keel_mapping mapping;
     for (char *text = saver->text.items; saver->status == KEEL_OK && keel_maps_next(&text, &mapping);) {
         if (strcmp(mapping.name, "[vsyscall]") == 0)
@@ -219,10 +220,13 @@ void keel_save_memory(struct keel_saver *saver)
         if (mapping.end > KEEL_ADDRESS_END)
             keel_saver_fail(saver, -ENOTSUP, "save", "memory at addresses of more than 47 bits");
         if (strcmp(mapping.name, "[stack]") == 0)
-            header->stack_floor = stack_floor(&mapping);
+            header->stack_floor =
+                mapping.end - keel_min(header->stack_limit, mapping.end / 2) - STACK_GUARD_BYTES;
         keel_maps_track_top(&mapping, &header->mapping_top);
         keel_maps_track_vdso(&mapping, &header->vdso_hash);
         save_mapping(saver, &mapping);
     }
+    if (soft_limit(RLIMIT_AS) != RLIM_INFINITY)
+        header->mapping_top = 0; /* the reservation that a restore makes there would count against it */
     KEEL_SYS(close, saver->pagemap_fd);
 }

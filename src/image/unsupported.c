@@ -59,7 +59,7 @@ enum keel_status keel_image_check(const char *path, const char *stand_ins, char 
     return unsupported(why);
 }
 
-void keel_image_prepare_exec(void)
+void keel_image_prepare_exec(const char *path)
 {
 }
 

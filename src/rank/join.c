@@ -29,7 +29,9 @@ static void sound_alarm(void *context)
 static void map_spill(int fd)
 {
     const long bytes = syscall(SYS_lseek, fd, 0, SEEK_END);
-    void *spill = bytes > 0 ? mmap(NULL, (size_t)bytes, PROT_READ, MAP_SHARED, fd, 0) : MAP_FAILED;
+    /* Out of the way, so that the program's own mappings get the addresses that they got the first time. */
+    void *const aside = (void *)((uintptr_t)1 << 45); /* NOLINT(performance-no-int-to-ptr) */
+    void *spill = bytes > 0 ? mmap(aside, (size_t)bytes, PROT_READ, MAP_SHARED, fd, 0) : MAP_FAILED;
     if (spill != MAP_FAILED) {
         keel_process.spill = spill;
         keel_process.spill_bytes = (size_t)bytes;

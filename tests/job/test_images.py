@@ -65,11 +65,14 @@ def test_sleeps_notice_nothing(tmp_path: Path) -> None:
     survive(tmp_path, "--checkpoint-every", "30ms", program("image_sleeps"))
 
 
-@pytest.mark.parametrize("limit", ["-s unlimited", "-v 60000000", "-n 40"])
-def test_behind_a_wrapper_that_sets_a_limit(tmp_path: Path, limit: str) -> None:
+@pytest.mark.parametrize(
+    ("limit", "name"),
+    [("-n 40", "image_addresses"), ("-s unlimited", "image_addresses"), ("-v 200000000", "image_threads")],
+)
+def test_behind_a_wrapper_that_sets_a_limit(tmp_path: Path, limit: str, name: str) -> None:
     if subprocess.run(["sh", "-c", f"ulimit {limit}"], capture_output=True, check=False).returncode:
         pytest.skip(f"ulimit {limit} is not allowed")
-    survive(tmp_path, "sh", "-c", f'ulimit {limit} && env "$0"; exit $?', program("image_threads"))
+    survive(tmp_path, "sh", "-c", f'ulimit {limit} && env "$0"; exit $?', program(name))
 
 
 def test_cpp(tmp_path: Path) -> None:

@@ -117,7 +117,7 @@ static inline int run_subject(const char *mode, int number, const char *stand_in
         closefrom(3);
         become_ordinary();
         if (strcmp(mode, "restore") == 0)
-            keel_image_prepare_exec();
+            keel_image_prepare_exec("image");
         execl(program, program, mode, text, stand_ins, NULL);
         _exit(127);
     }

@@ -59,7 +59,7 @@ static void become(const struct keel_spawn *spawn, pid_t parent)
     if (spawn->cpus)
         sched_setaffinity(0, spawn->cpus_bytes, spawn->cpus);
     if (spawn->restore)
-        keel_image_prepare_exec();
+        keel_image_prepare_exec(spawn->restore);
     execve(spawn->executable, spawn->arguments, spawn->environment);
     if (errno == ENOEXEC)
         execvpe(spawn->executable, spawn->arguments, spawn->environment);

@@ -26,8 +26,8 @@ struct keel_process {
 struct keel_spawn {
     const char *executable; /* a path */
     char *const *arguments, *const *environment;
-    const char *folder; /* to start in, if it is still there; or NULL */
-    bool restore;       /* it is to become an image */
+    const char *folder;  /* to start in, if it is still there; or NULL */
+    const char *restore; /* the image that it is to become, or NULL */
     int streams[3];
     struct rlimit open_files;
     const cpu_set_t *cpus; /* or NULL */
