@@ -12,21 +12,33 @@
 /* A persistent plan keeps its tag for life, so those have a range that the others never wrap into. */
 enum { TAGS_OF_A_SORT = 1 << 30 };
 
-_Static_assert(sizeof(struct keel_collective) ==
-                   8 + 2 * sizeof(struct keel_blocks) + sizeof(struct keel_combiner) + sizeof(void *),
-               "descriptions are compared as bytes, so they have no padding");
-
-static bool fits(const struct keel_plan *plan, const struct keel_team *team,
-                 const struct keel_collective *collective)
+static inline bool same_buffer(const struct keel_blocks *a, const struct keel_blocks *b)
 {
-    return plan->collective.recv.first.base == collective->recv.first.base && plan->reusable &&
-           plan->rank == team->rank && plan->size == team->local.size &&
-           plan->remote_size == team->remote.size &&
-           // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): see the assertion above
-           memcmp(&plan->collective, collective, sizeof *collective) == 0;
+    return a->first.base == b->first.base && a->first.bytes == b->first.bytes &&
+           a->first.layout == b->first.layout && a->stride == b->stride;
 }
 
-static struct keel_plan *take(struct keel_plan_cache *cache, int index)
+/* Field by field, since wide loads would wait for the narrow stores that have just made `wanted`. */
+static inline bool fits(const struct keel_plan *plan, const struct keel_team *team,
+                        const struct keel_collective *wanted)
+{
+    const struct keel_collective *had = &plan->collective;
+    return had->kind == wanted->kind && same_buffer(&had->recv, &wanted->recv) &&
+           same_buffer(&had->send, &wanted->send) && had->root == wanted->root &&
+           had->flags == wanted->flags && had->combiner.apply == wanted->combiner.apply &&
+           had->combiner.state == wanted->combiner.state &&
+           had->combiner.element_bytes == wanted->combiner.element_bytes && plan->reusable &&
+           plan->rank == team->rank && plan->size == team->local.size &&
+           plan->remote_size == team->remote.size;
+}
+
+/* Tables are not kept, so a description that has one cannot be known again. */
+static inline bool is_reusable(const struct keel_collective *collective)
+{
+    return !collective->send.each && !collective->recv.each && !collective->neighbours;
+}
+
+static inline struct keel_plan *take(struct keel_plan_cache *cache, int index)
 {
     struct keel_plan *plan = cache->plans[index];
     cache->count--;
@@ -45,7 +57,8 @@ static struct keel_plan *take_spare(struct keel_plan_cache *cache)
     return cache->count == KEEL_CACHED_PLANS ? take(cache, 0) : calloc(1, sizeof(struct keel_plan));
 }
 
-static struct keel_plan *build(const struct keel_team *team, const struct keel_collective *collective)
+__attribute__((noinline)) static struct keel_plan *build(const struct keel_team *team,
+                                                         const struct keel_collective *collective)
 {
     struct keel_plan *plan = take_spare(team->cache);
     if (!plan)
@@ -54,7 +67,7 @@ static struct keel_plan *build(const struct keel_team *team, const struct keel_c
     plan->rank = team->rank;
     plan->size = team->local.size;
     plan->remote_size = team->remote.size;
-    plan->reusable = !collective->send.each && !collective->recv.each && !collective->neighbours;
+    plan->reusable = is_reusable(collective);
     if (!keel_plan_build(plan)) {
         keel_plan_destroy(plan);
         return NULL;
@@ -66,7 +79,7 @@ static struct keel_plan *build(const struct keel_team *team, const struct keel_c
 static struct keel_plan *make(struct keel_team *team, const struct keel_collective *collective, uint32_t tag)
 {
     struct keel_plan_cache *cache = team->cache;
-    int index = cache->count - 1;
+    int index = is_reusable(collective) ? cache->count - 1 : -1;
     while (index >= 0 && !fits(cache->plans[index], team, collective))
         index--;
     struct keel_plan *plan = index >= 0 ? take(cache, index) : build(team, collective);

@@ -43,7 +43,11 @@ struct keel_order {
 static inline bool keel_order_begin(struct keel_order *order, const struct keel_form *form, MPI_Comm comm,
                                     enum keel_collective_kind kind)
 {
-    order->call = keel_call_on_comm(form->name, comm);
+    /* keel_call_on_comm, in place: copying the frame would wait for the stores that made it. */
+    keel_rank_enter();
+    order->call = (struct keel_call){.name = form->name, .entered = true};
+    order->call.comm = keel_arg_comm(&order->call, comm, "comm");
+    order->call.subject = (struct keel_subject *)order->call.comm;
     order->form = form;
     /* Copied from a constant: for an initialiser the compiler clears it with a slow string instruction. */
     extern const struct keel_collective keel_blank_collective;

@@ -31,7 +31,7 @@ static inline void describe(struct keel_order *order, const struct operands *ope
             keel_arg_named_data(call, operands->sendbuf, send_count, operands->datatype, &send_names);
         keel_order_check_apart(order, collective->send.first, collective->recv.first);
     }
-    order->reducer = keel_arg_reducer(call, operands->op, operands->datatype);
+    keel_arg_reducer(call, operands->op, operands->datatype, &order->reducer);
     collective->combiner = (struct keel_combiner){keel_reduction_apply, &order->reducer.reduction,
                                                   order->reducer.reduction.element_bytes};
 }

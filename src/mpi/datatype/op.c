@@ -64,28 +64,27 @@ static bool acts_as_predefined(const struct keel_type *type)
     return type->predefined;
 }
 
-struct keel_reducer keel_arg_reducer(struct keel_call *call, MPI_Op op, MPI_Datatype datatype)
+void keel_arg_reducer(struct keel_call *call, MPI_Op op, MPI_Datatype datatype, struct keel_reducer *reducer)
 {
-    struct keel_reducer reducer = {.reduction.element_bytes = 1};
+    *reducer = (struct keel_reducer){.reduction.element_bytes = 1};
     struct keel_type *type = keel_arg_committed_type(call, datatype, "datatype");
     const struct predefined_op *predefined = find_predefined(op);
     struct user_op *user = predefined ? NULL : keel_arg_object(call, KEEL_KIND_OP, KEEL_BITS(op), "op");
     if (!type || !(predefined || user))
-        return reducer;
+        return;
 
     if (user) {
-        reducer = (struct keel_reducer){user->reduction, &user->object, &type->object};
-        reducer.reduction.element_bytes = keel_max(type->size, 1);
-        reducer.reduction.user.type = type->object.handle;
-        reducer.reduction.user.layout = type->shape.layout;
+        *reducer = (struct keel_reducer){user->reduction, &user->object, &type->object};
+        reducer->reduction.element_bytes = keel_max(type->size, 1);
+        reducer->reduction.user.type = type->object.handle;
+        reducer->reduction.user.layout = type->shape.layout;
     } else if (is_one_sided(predefined)) {
         keel_call_fail(call, MPI_ERR_OP, "op %s is for one-sided calls only", predefined->name);
     } else if (!acts_as_predefined(type)) {
         keel_call_fail(call, MPI_ERR_OP, "op %s is not defined for a derived datatype", predefined->name);
     } else {
-        use_kernel(call, &reducer.reduction, predefined, type->basic);
+        use_kernel(call, &reducer->reduction, predefined, type->basic);
     }
-    return reducer;
 }
 
 struct keel_reduction keel_arg_accumulation(struct keel_call *call, MPI_Op op, const struct keel_type *type)
@@ -242,7 +241,7 @@ int keel_mpi_reduce_local(const void *inbuf, void *inoutbuf, MPI_Count count, MP
     if (op == MPI_REPLACE || op == MPI_NO_OP)
         reducer.reduction = keel_arg_accumulation(&call, op, keel_type_find(datatype));
     else
-        reducer = keel_arg_reducer(&call, op, datatype);
+        keel_arg_reducer(&call, op, datatype, &reducer);
     if (inbuf == inoutbuf && in.bytes > 0)
         keel_call_fail(&call, MPI_ERR_BUFFER, "inbuf and inoutbuf are the same buffer");
     if (!keel_call_ok(&call) || count == 0)

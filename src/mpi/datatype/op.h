@@ -13,7 +13,7 @@ struct keel_reducer {
 };
 
 /* For collectives: a predefined operation on a predefined type, or the program's on any. */
-struct keel_reducer keel_arg_reducer(struct keel_call *call, MPI_Op op, MPI_Datatype datatype);
+void keel_arg_reducer(struct keel_call *call, MPI_Op op, MPI_Datatype datatype, struct keel_reducer *reducer);
 
 /* For one-sided calls: a predefined operation, MPI_REPLACE and MPI_NO_OP included, on a type whose data
  * is all of one predefined type (its `basic`). `type` is NULL only if the call has failed. */

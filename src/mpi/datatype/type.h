@@ -131,7 +131,9 @@ static inline struct keel_data keel_arg_named_data(struct keel_call *call, const
     if (KEEL_LIKELY(named && named->plain_handle == bits && (uint64_t)count >> 56 == 0 &&
                     (uintptr_t)buffer + 1 > 2))
         return keel_data_bytes(buffer, (size_t)count * named->size);
-    return keel_arg_any_data(call, buffer, count, handle, names);
+    /* Copied by fields, so that the usual result stays in registers and not in this one's memory. */
+    struct keel_data any = keel_arg_any_data(call, buffer, count, handle, names);
+    return (struct keel_data){any.base, any.layout, any.bytes};
 }
 
 static inline struct keel_data keel_arg_data(struct keel_call *call, const void *buffer, MPI_Count count,
