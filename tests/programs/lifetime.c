@@ -78,7 +78,14 @@ static void use_session_alone(void)
     if (check_rank(comm) == 0)
         printf("%d in a session\n", sum);
     MPI_Group_free(&group);
-    MPI_Comm_free(&comm);
+
+    /* The session ends with this message still in the buffer of a communicator that was not freed. */
+    MPI_Comm_attach_buffer(comm, MPI_BUFFER_AUTOMATIC, 0);
+    if (check_rank(comm) == 0)
+        MPI_Bsend(values[0], LONG_COUNT, MPI_INT, 1, 0, comm);
+    MPI_Barrier(comm);
+    if (check_rank(comm) == 1)
+        MPI_Recv(values[0], LONG_COUNT, MPI_INT, 0, 0, comm, MPI_STATUS_IGNORE);
     MPI_Session_finalize(&session);
 }
 

@@ -26,6 +26,7 @@ static void exchange_in_mode(const struct mode *mode, int count)
         in[i] = make_ints(count + 1, -7);
         CHECK_OK(MPI_Irecv(in[i], count + 1, MPI_INT, partner, i, WORLD, &recvs[i]));
     }
+    memset(statuses, 0x55, sizeof statuses);
     meet_partner();
     CHECK_OK(mode->begin(out, count, MPI_INT, partner, 1, WORLD, &sends[0]));
     CHECK_OK(mode->prepare(out, count, MPI_INT, partner, 2, WORLD, &sends[1]));
@@ -38,7 +39,7 @@ static void exchange_in_mode(const struct mode *mode, int count)
     CHECK_OK(MPI_Request_free(&sends[1]));
     CHECK_OK(MPI_Waitall(FORMS, recvs, statuses));
     for (int i = 0; i < FORMS; i++) {
-        CHECK(status_is(&statuses[i], partner, i, count));
+        CHECK(status_is(&statuses[i], partner, i, count) && statuses[i].MPI_ERROR == MPI_SUCCESS);
         CHECK(are_ints(in[i], count, partner) && in[i][count] == count - 7);
         free(in[i]);
     }
@@ -103,6 +104,7 @@ static void nobody_answers_at_once(void)
     MPI_Message message;
     CHECK_OK(MPI_Ssend(&value, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD));
     CHECK_OK(MPI_Bsend(&value, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD));
+    CHECK_OK(MPI_Send(NULL, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, WORLD));
     CHECK_OK(MPI_Recv(&value, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &status));
     CHECK(status_is(&status, MPI_PROC_NULL, MPI_ANY_TAG, 0) && value == 5);
     CHECK_OK(MPI_Improbe(MPI_PROC_NULL, 0, WORLD, &flag, &message, MPI_STATUS_IGNORE));

@@ -21,8 +21,11 @@ uint64_t keel_context_mint(void)
     return ((uint64_t)keel_self.rank + 1) << MINTER_SHIFT | minted++ * KEEL_LANES;
 }
 
-void keel_call_fail_comm(struct keel_call *call, MPI_Comm handle, const char *argument)
+struct keel_comm *keel_arg_comm(struct keel_call *call, MPI_Comm handle, const char *argument)
 {
+    struct keel_comm *comm = keel_comm_find(handle);
+    if (comm)
+        return comm;
     if (!keel_is_open())
         keel_call_fail_closed(call);
     else if (handle == MPI_COMM_WORLD || handle == MPI_COMM_SELF)
@@ -30,6 +33,16 @@ void keel_call_fail_comm(struct keel_call *call, MPI_Comm handle, const char *ar
                        "%s is predefined, and exists only between MPI_Init and MPI_Finalize", argument);
     else
         keel_call_fail_handle(call, KEEL_KIND_COMM, KEEL_BITS(handle), argument);
+    return NULL;
+}
+
+struct keel_call keel_frame_on_bad_comm(const char *name, MPI_Comm handle, bool entered)
+{
+    struct keel_call call = {.name = name, .entered = entered};
+    /* Another thread may just have made a communicator with this very handle. */
+    call.comm = keel_arg_comm(&call, handle, "comm");
+    call.subject = (struct keel_subject *)call.comm;
+    return call;
 }
 
 bool keel_arg_intracomm(struct keel_call *call)

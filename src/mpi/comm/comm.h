@@ -54,30 +54,29 @@ static inline struct keel_comm *keel_comm_find(MPI_Comm handle)
     return keel_handle_find(KEEL_KIND_COMM, KEEL_BITS(handle));
 }
 
-void keel_call_fail_comm(struct keel_call *call, MPI_Comm handle, const char *argument) __attribute__((cold));
+struct keel_comm *keel_arg_comm(struct keel_call *call, MPI_Comm handle, const char *argument);
 
-static inline struct keel_comm *keel_arg_comm(struct keel_call *call, MPI_Comm handle, const char *argument)
+struct keel_call keel_frame_on_bad_comm(const char *name, MPI_Comm handle, bool entered)
+    __attribute__((cold));
+
+/* No frame's address is taken here, so that the result is built in place and not copied. */
+static inline struct keel_call keel_frame_on_comm(const char *name, MPI_Comm handle, bool entered)
 {
     struct keel_comm *comm = keel_comm_find(handle);
     if (KEEL_UNLIKELY(!comm))
-        keel_call_fail_comm(call, handle, argument);
-    return comm;
+        return keel_frame_on_bad_comm(name, handle, entered);
+    return (struct keel_call){.name = name, .subject = &comm->subject, .comm = comm, .entered = entered};
 }
 
 static inline struct keel_call keel_query_on_comm(const char *name, MPI_Comm handle)
 {
-    struct keel_call call = keel_query_anytime(name);
-    call.comm = keel_arg_comm(&call, handle, "comm");
-    call.subject = (struct keel_subject *)call.comm;
-    return call;
+    return keel_frame_on_comm(name, handle, false);
 }
 
 static inline struct keel_call keel_call_on_comm(const char *name, MPI_Comm handle)
 {
     keel_rank_enter();
-    struct keel_call call = keel_query_on_comm(name, handle);
-    call.entered = true;
-    return call;
+    return keel_frame_on_comm(name, handle, true);
 }
 
 /* Require call->comm to be of one sort, and return whether the call is still free of errors. */

@@ -45,6 +45,13 @@ void keel_call_fail_closed(struct keel_call *call)
                    keel_world_stage == KEEL_WORLD_FINALISED ? "after MPI_Finalize" : "before MPI_Init");
 }
 
+struct keel_call keel_frame_closed(const char *name, bool entered)
+{
+    struct keel_call call = {.name = name, .entered = entered};
+    keel_call_fail_closed(&call);
+    return call;
+}
+
 int keel_call_raise(struct keel_call *call)
 {
     enter(call);
@@ -97,14 +104,6 @@ char *keel_call_copy_text(struct keel_call *call, const char *text)
     size_t bytes = strlen(text) + 1;
     char *copy = keel_call_alloc(call, bytes, 1);
     return copy ? memcpy(copy, text, bytes) : NULL;
-}
-
-uint32_t keel_call_add_handle(struct keel_call *call, enum keel_kind kind, void *object)
-{
-    uint32_t handle = keel_handle_add(kind, object);
-    if (KEEL_UNLIKELY(!handle))
-        keel_call_fail(call, MPI_ERR_NO_MEM, "no handle is left; free the objects and requests not in use");
-    return handle;
 }
 
 void *keel_object_create(struct keel_call *call, enum keel_kind kind, size_t bytes,

@@ -14,6 +14,8 @@
 #include "mpi/core/handle.h"
 #include "rank/rank.h"
 
+#define KEEL_INLINE __attribute__((always_inline)) static inline
+
 struct keel_comm;
 
 struct keel_call {
@@ -49,6 +51,7 @@ static inline void keel_call_adopt(struct keel_call *call, int code)
 void keel_call_blame(struct keel_call *call, struct keel_subject *subject) __attribute__((cold));
 
 void keel_call_fail_closed(struct keel_call *call) __attribute__((cold));
+struct keel_call keel_frame_closed(const char *name, bool entered) __attribute__((cold));
 int keel_call_raise(struct keel_call *call) __attribute__((cold));
 
 static inline bool keel_call_ok(const struct keel_call *call)
@@ -63,17 +66,12 @@ static inline struct keel_call keel_call_anytime(const char *name)
     return (struct keel_call){.name = name, .entered = true};
 }
 
-static inline void keel_call_check_open(struct keel_call *call)
-{
-    if (KEEL_UNLIKELY(!keel_is_open()))
-        keel_call_fail_closed(call);
-}
-
 static inline struct keel_call keel_call_begin(const char *name)
 {
-    struct keel_call call = keel_call_anytime(name);
-    keel_call_check_open(&call);
-    return call;
+    keel_rank_enter();
+    if (KEEL_UNLIKELY(!keel_is_open()))
+        return keel_frame_closed(name, true);
+    return (struct keel_call){.name = name, .entered = true};
 }
 
 /* A query only reads, and does not enter Keel unless it fails: other threads may make one at any time
@@ -85,9 +83,7 @@ static inline struct keel_call keel_query_anytime(const char *name)
 
 static inline struct keel_call keel_query_begin(const char *name)
 {
-    struct keel_call call = keel_query_anytime(name);
-    keel_call_check_open(&call);
-    return call;
+    return keel_is_open() ? keel_query_anytime(name) : keel_frame_closed(name, false);
 }
 
 /* Leaves Keel, runs the error handler if the call failed, and gives the call's result. */
@@ -160,7 +156,13 @@ void *keel_call_alloc(struct keel_call *call, size_t count, size_t bytes);
 char *keel_call_copy_text(struct keel_call *call, const char *text);
 
 /* keel_handle_add, with an error in place of 0. */
-uint32_t keel_call_add_handle(struct keel_call *call, enum keel_kind kind, void *object);
+static inline uint32_t keel_call_add_handle(struct keel_call *call, enum keel_kind kind, void *object)
+{
+    uint32_t handle = keel_handle_add(kind, object);
+    if (KEEL_UNLIKELY(!handle))
+        keel_call_fail(call, MPI_ERR_NO_MEM, "no handle is left; free the objects and requests not in use");
+    return handle;
+}
 
 /* Zeroed memory that begins with a keel_object, which has a handle and one reference; or NULL and an
  * error. `destroy` ends by calling free(). */

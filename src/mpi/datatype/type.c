@@ -41,6 +41,8 @@ size_t keel_arg_bytes(struct keel_call *call, MPI_Count count, const struct keel
 struct keel_data keel_arg_any_data(struct keel_call *call, const void *buffer, MPI_Count count,
                                    MPI_Datatype handle, const struct keel_buffer_names *names)
 {
+    if (count == 0 && handle == MPI_DATATYPE_NULL) /* MPICH allows it, and programs signal this way */
+        return KEEL_NO_DATA;
     keel_arg_count(call, count, names->count);
     const struct keel_type *type = keel_arg_committed_type(call, handle, names->type);
     if (keel_arg_bytes(call, count, type, names->count) == 0)

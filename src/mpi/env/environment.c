@@ -1,6 +1,7 @@
 /* What a program may ask about its surroundings. */
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <time.h>
@@ -88,8 +89,11 @@ void keel_describe_environment(struct keel_call *call, struct keel_info *info, i
     put_words(call, info, "command", 1, has_words ? argv : &program_invocation_name);
     if (has_words)
         put_words(call, info, "argv", argc - 1, argv + 1);
+    const char *launched = getenv("PMI_SIZE"); /* the launcher's word, for want of a job */
     if (keel_self.engine)
         keel_info_put_number(call, info, "maxprocs", keel_self.ranks);
+    else
+        keel_info_put(call, info, "maxprocs", launched ? launched : "1");
 
     struct utsname host = this_host();
     char folder[MPI_MAX_INFO_VAL];

@@ -63,15 +63,23 @@ bool keel_model_open(struct keel_call *call, int thread_level)
     return true;
 }
 
+/* Sends that the program cannot wait for may belong to any model, so the last to close waits for all. */
+static void drain_if_last(void)
+{
+    if (keel_open_models > 1)
+        return;
+    keel_buffer_detach(&keel_process_buffer);
+    keel_buffers_drain();
+    keel_tasks_drain();
+}
+
 void keel_model_close(void)
 {
-    if (keel_open_models == 1) {
-        keel_buffer_detach(&keel_process_buffer);
-        keel_tasks_drain();
+    drain_if_last();
+    if (--keel_open_models == 0) {
         keel_plan_cache_clear(&keel_idle_plans);
-    }
-    if (--keel_open_models == 0)
         keel_rank_may_exit(true);
+    }
 }
 
 static void initialise(struct keel_call *call, const int *argc, char **const *argv, int level)
@@ -83,7 +91,6 @@ static void initialise(struct keel_call *call, const int *argc, char **const *ar
     main_thread = pthread_self();
     keel_comms_open_world(call);
     keel_describe_environment(call, &keel_info_env, argc && argv ? *argc : 0, argc && argv ? *argv : NULL);
-    keel_info_put(call, &keel_info_env, "thread_level", keel_thread_level_name(level));
     keel_world_stage = KEEL_WORLD_INITIALISED;
 }
 
@@ -116,7 +123,7 @@ static void finalise(struct keel_call *call)
     keel_buffer_detach(&keel_comm_self->buffer);
     keel_buffer_detach(&keel_comm_world->buffer);
     keel_buffer_detach(&keel_process_buffer);
-    keel_tasks_drain();
+    drain_if_last();
     keel_team_run(&rest, &keel_comm_world->team, keel_barrier());
     keel_call_adopt(call, rest.err);
 

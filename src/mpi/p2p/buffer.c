@@ -34,6 +34,7 @@ struct flush {
 };
 
 struct keel_send_buffer *keel_process_buffer;
+static size_t parcels_in_flight;
 
 static struct parcel *parcel_of(struct keel_link *link)
 {
@@ -44,6 +45,7 @@ static void on_sent(struct keel_request *request)
 {
     struct parcel *parcel = KEEL_CONTAINER_OF(request, struct parcel, request);
     keel_list_remove(&parcel->link);
+    parcels_in_flight--;
     KEEL_LIST_EACH(link, &parcel->buffer->flushes) {
         struct flush *flush = KEEL_CONTAINER_OF(link, struct flush, link);
         if (parcel->number < flush->end && --flush->left == 0) {
@@ -107,6 +109,7 @@ static void post_parcel(struct keel_call *call, struct keel_send_buffer *buffer,
                               .offset = gap.offset,
                               .bytes = data->bytes};
     keel_list_append(gap.before, &parcel->link);
+    parcels_in_flight++;
     struct keel_data copy = keel_data_bytes(automatic ? parcel->own : buffer->base + gap.offset, data->bytes);
     keel_data_pack(data, 0, copy.base, copy.bytes);
     if (keel_send_post(&parcel->request, to, &copy, KEEL_SEND_STANDARD) == KEEL_POST_DONE)
@@ -181,6 +184,17 @@ void keel_buffer_detach(struct keel_send_buffer **place)
     if (buffer)
         keel_rank_wait(is_empty, buffer);
     free(buffer);
+}
+
+static bool all_empty(void *unused)
+{
+    (void)unused;
+    return parcels_in_flight == 0;
+}
+
+void keel_buffers_drain(void)
+{
+    keel_rank_wait(all_empty, NULL);
 }
 
 /* Where the buffer of a call's communicator or session is attached, or else the process's. */

@@ -10,4 +10,7 @@ extern struct keel_send_buffer *keel_process_buffer;
 /* If a buffer is attached at `place`: detaches it, and waits until its messages have left. */
 void keel_buffer_detach(struct keel_send_buffer **place);
 
+/* Waits until the messages of all buffers have left. */
+void keel_buffers_drain(void);
+
 #endif

@@ -8,8 +8,6 @@
 #include "mpi/datatype/type.h"
 #include "mpi/request/task.h"
 
-#define KEEL_INLINE __attribute__((always_inline)) static inline
-
 KEEL_INLINE struct keel_route keel_arg_dest(struct keel_call *call, int dest, int tag,
                                             const char *tag_argument)
 {

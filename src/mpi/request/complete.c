@@ -17,8 +17,9 @@ enum manner {
 struct requests {
     MPI_Request *handles;
     int count;
-    int next;      /* all: the first that may be pending. Any, some: the first that is done */
-    uint64_t seen; /* keel_completions at the last scan */
+    int next;                        /* all: the first not yet looked up. Any, some: the first that is done */
+    const struct keel_task *awaited; /* all: the one before `next`, or NULL */
+    uint64_t seen;                   /* keel_completions at the last scan */
 };
 
 static inline bool is_pending(const struct keel_task *task)
@@ -44,9 +45,14 @@ static void fill_idle(MPI_Status *status)
 }
 
 /* Tells the program about a request that is not pending, and unless it only looks, ends it. */
-static inline void conclude(struct keel_call *call, MPI_Request *handle, MPI_Status *status,
-                            enum manner manner)
+KEEL_INLINE void conclude(struct keel_call *call, MPI_Request *handle, MPI_Status *status, enum manner manner)
 {
+    if (*handle == KEEL_REQUEST_DONE) {
+        fill_empty(status);
+        if (manner != LOOK)
+            *handle = MPI_REQUEST_NULL;
+        return;
+    }
     struct keel_task *task = keel_task_find(*handle);
     if (!is_done(task)) {
         fill_idle(status);
@@ -66,7 +72,7 @@ static inline void conclude(struct keel_call *call, MPI_Request *handle, MPI_Sta
         return;
     }
     *handle = MPI_REQUEST_NULL;
-    if (task != &keel_done_task && !task->freed)
+    if (!task->freed)
         keel_call_adopt(call, keel_task_destroy(task));
 }
 
@@ -75,39 +81,40 @@ static inline MPI_Status *status_at(MPI_Status *statuses, int index)
     return statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : &statuses[index];
 }
 
-/* Only a call that fails sets the MPI_ERROR of its statuses, and then of all. */
-__attribute__((cold)) static void note_outcome(struct keel_call *call, int code, int index,
-                                               MPI_Status *statuses, int slot)
+__attribute__((cold)) static void fail_in_status(struct keel_call *call, int code, int index)
 {
-    if (keel_call_ok(call)) {
-        const char *text = keel_code_text(code);
-        keel_call_fail(call, MPI_ERR_IN_STATUS, "request %d failed: %s", index,
-                       text ? text : "its callback gave an error");
-        for (int i = 0; statuses != MPI_STATUSES_IGNORE && i < slot; i++)
-            statuses[i].MPI_ERROR = MPI_SUCCESS;
-    }
-    if (statuses != MPI_STATUSES_IGNORE)
-        statuses[slot].MPI_ERROR = code;
+    const char *text = keel_code_text(code);
+    keel_call_fail(call, MPI_ERR_IN_STATUS, "request %d failed: %s", index,
+                   text ? text : "its callback gave an error");
 }
 
-static inline void conclude_one_of(struct keel_call *call, const struct requests *requests, int index,
-                                   MPI_Status *statuses, int slot, enum manner manner)
+/* MPI_ERROR is set even if all goes well, since MPICH does so and programs read it. */
+KEEL_INLINE void conclude_one_of(struct keel_call *call, MPI_Request *handles, int index, MPI_Status *status,
+                                 enum manner manner)
 {
     int earlier = call->err;
     call->err = MPI_SUCCESS;
-    conclude(call, &requests->handles[index], status_at(statuses, slot), manner);
+    conclude(call, &handles[index], status, manner);
     int code = call->err;
     call->err = earlier;
-    if (KEEL_UNLIKELY(code != MPI_SUCCESS || earlier != MPI_SUCCESS))
-        note_outcome(call, code, index, statuses, slot);
+    if (status != MPI_STATUS_IGNORE)
+        status->MPI_ERROR = code;
+    if (KEEL_UNLIKELY(code != MPI_SUCCESS))
+        fail_in_status(call, code, index);
 }
 
+/* Each request is looked up once, however many inputs the wait takes. */
 static bool all_settled(void *argument)
 {
     struct requests *requests = argument;
-    while (requests->next < requests->count && !is_pending(keel_task_find(requests->handles[requests->next])))
-        requests->next++;
-    return requests->next == requests->count;
+    const struct keel_task *task = requests->awaited;
+    while (!is_pending(task)) {
+        if (requests->next == requests->count)
+            return true;
+        task = keel_task_find(requests->handles[requests->next++]);
+    }
+    requests->awaited = task;
+    return false;
 }
 
 /* Whether one is done, or none is active. */
@@ -164,8 +171,8 @@ static bool task_settled(void *task)
     return !is_pending(task);
 }
 
-__attribute__((always_inline)) static inline int
-complete_one(const char *name, MPI_Request *request, int *flag, MPI_Status *status, enum manner manner)
+KEEL_INLINE int complete_one(const char *name, MPI_Request *request, int *flag, MPI_Status *status,
+                             enum manner manner)
 {
     struct keel_call call = keel_call_begin(name);
     if (!keel_arg_pointer(&call, request, "request") || !keel_arg_pointer(&call, flag, "flag") ||
@@ -185,9 +192,8 @@ complete_one(const char *name, MPI_Request *request, int *flag, MPI_Status *stat
     return keel_call_end(&call);
 }
 
-__attribute__((always_inline)) static inline int complete_all(const char *name, int count,
-                                                              const MPI_Request *handles, int *flag,
-                                                              MPI_Status *statuses, enum manner manner)
+KEEL_INLINE int complete_all(const char *name, int count, const MPI_Request *handles, int *flag,
+                             MPI_Status *statuses, enum manner manner)
 {
     struct keel_call call = keel_call_begin(name);
     struct requests requests = arg_requests(&call, count, handles);
@@ -197,7 +203,7 @@ __attribute__((always_inline)) static inline int complete_all(const char *name, 
     bool settled = settle(all_settled, &requests, manner);
     *flag = settled;
     for (int i = 0; settled && i < count; i++)
-        conclude_one_of(&call, &requests, i, statuses, i, manner);
+        conclude_one_of(&call, requests.handles, i, status_at(statuses, i), manner);
     return keel_call_end(&call);
 }
 
@@ -241,7 +247,7 @@ static int complete_some(const char *name, int count, const MPI_Request *handles
         active |= task && task->active;
         if (is_done(task)) {
             indices[done] = i;
-            conclude_one_of(&call, &requests, i, statuses, done++, manner);
+            conclude_one_of(&call, requests.handles, i, status_at(statuses, done++), manner);
         }
     }
     *outcount = active ? done : MPI_UNDEFINED;
