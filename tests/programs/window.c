@@ -1,9 +1,9 @@
 /* One-sided communication in every synchronisation mode, with sizes on both sides of every threshold. */
-#include "check.h"
+#include "scenarios.h"
 
 enum { LONG = 40000, ROUNDS = 50 };
 
-static int rank, size, next, previous;
+static int next, previous;
 
 static int value(int owner, int index)
 {
@@ -12,10 +12,7 @@ static int value(int owner, int index)
 
 static int *numbers(int owner, int count)
 {
-    int *made = malloc((size_t)count * sizeof *made);
-    for (int i = 0; i < count; i++)
-        made[i] = value(owner, i);
-    return made;
+    return make_ints(count, value(owner, 0));
 }
 
 static void fences(int count)
@@ -26,6 +23,7 @@ static void fences(int count)
                      &win);
     MPI_Win_fence(MPI_MODE_NOPRECEDE, win);
     MPI_Put(mine, count, MPI_INT, next, 0, count, MPI_INT, win);
+    crash_point();
     MPI_Win_fence(0, win);
     for (int i = 0; i < count; i++)
         CHECK_EQ(exposed[i], value(previous, i));
@@ -63,6 +61,7 @@ static void post_and_start(int count)
     MPI_Accumulate(mine, count, MPI_INT, next, 0, 1, scattered, MPI_REPLACE, win);
     MPI_Accumulate(mine, count, MPI_INT, next, 0, 1, scattered, MPI_SUM, win);
     MPI_Type_free(&scattered);
+    crash_point();
     MPI_Win_complete(win);
     for (int done = 0; !done;)
         MPI_Win_test(win, &done);
@@ -88,6 +87,8 @@ static void counters(void)
         MPI_Rget(&seen, 1, MPI_LONG, 0, 0, 1, MPI_LONG, win, &request);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
         seen++;
+        if (round == ROUNDS / 2)
+            crash_point(); /* holding the lock */
         MPI_Put(&seen, 1, MPI_LONG, 0, 0, 1, MPI_LONG, win);
         MPI_Win_unlock(0, win);
 
@@ -127,6 +128,7 @@ static void dynamic(void)
 
     MPI_Win_lock(MPI_LOCK_SHARED, next, 0, win);
     MPI_Put(mine, 2, MPI_INT, next, there, 2, MPI_INT, win);
+    crash_point();
     CHECK_OK(MPI_Win_flush(next, win));
     MPI_Put(mine, 2, MPI_INT, next, MPI_Aint_add(there, sizeof(int)), 2, MPI_INT, win);
     CHECK_ERROR(MPI_Win_unlock(next, win), MPI_ERR_RMA_RANGE, "has not attached");
@@ -149,10 +151,17 @@ static void shared(void)
     MPI_Win_shared_query(win, next, &bytes, &unit, &theirs);
     CHECK_EQ(bytes, (next + 1) * sizeof(int));
     CHECK(next == 0 || theirs == mine + rank + 1);
+    mine[rank] = 0;
     MPI_Win_fence(0, win);
-    theirs[next] = value(rank, 0);
+    theirs[next] += value(rank, 1);
+    if (getenv("CRASH_WHILE_SHARING")) {
+        usleep(100000); /* a checkpoint may come, with the window in it */
+        theirs[next] += 1;
+        crash_point();
+        theirs[next] -= 1;
+    }
     MPI_Win_fence(0, win);
-    CHECK_EQ(mine[rank], value(previous, 0));
+    CHECK_EQ(mine[rank], value(previous, 1));
     MPI_Win_free(&win);
 }
 
@@ -195,23 +204,15 @@ static void mistakes(void)
     CHECK_CLASS(MPI_Win_fence(0, stale), MPI_ERR_WIN);
 }
 
-int main(int argc, char **argv)
+static void active_targets(void)
 {
-    MPI_Init(&argc, &argv);
-    rank = check_rank(MPI_COMM_WORLD);
-    size = check_size(MPI_COMM_WORLD);
     next = (rank + 1) % size;
     previous = (rank + size - 1) % size;
     const int counts[] = {1, 250, 257, 3000, LONG};
-    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) {
+    for (int i = 0; i < COUNT_OF(counts); i++) {
         fences(counts[i]);
         post_and_start(counts[i]);
     }
-    counters();
-    dynamic();
-    shared();
-    check_return_errors();
-    mistakes();
-    MPI_Finalize();
-    return 0;
 }
+
+SCENARIOS(active_targets, counters, dynamic, mistakes, shared)
