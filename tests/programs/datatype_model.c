@@ -1,4 +1,4 @@
-/* Random nested datatypes against type maps, written out entry by entry as the standard defines them.
+/* Random nested datatypes against type maps, written out entry by entry.
  *
  * usage: datatype_model SEED CASES */
 #include <stdbool.h>
@@ -22,8 +22,14 @@ struct map {
     bool derived;
     int count, alignment;
     struct entry *entries;
-    struct bounds data, marks;
+    struct bounds data, marks; /* of the parts whose bounds were not set, and of those whose were */
 };
+
+#ifdef MPI_ABI_VERSION
+static const bool marks_prevail = true;
+#else
+static const bool marks_prevail = false;
+#endif
 
 static uint64_t seed;
 
@@ -41,7 +47,15 @@ static void widen(struct bounds *bounds, MPI_Aint low, MPI_Aint high)
 
 static struct bounds bounds_of(const struct map *map)
 {
-    return map->marks.set ? map->marks : map->data;
+    struct bounds bounds = map->marks.set ? map->marks : map->data;
+    if (map->data.set && !marks_prevail)
+        widen(&bounds, map->data.low, map->data.high);
+    return bounds;
+}
+
+static bool is_marked(const struct map *map)
+{
+    return map->marks.set && (marks_prevail || !map->data.set);
 }
 
 static MPI_Aint extent_of(const struct map *map)
@@ -58,9 +72,8 @@ static void add(struct map *map, const struct map *part, MPI_Aint place, int cou
         for (int j = 0; j < part->count; j++)
             map->entries[map->count++] =
                 (struct entry){place + part->entries[j].place, part->entries[j].size};
-        if (bounds_of(part).set)
-            widen(part->marks.set ? &map->marks : &map->data, place + bounds_of(part).low,
-                  place + bounds_of(part).high);
+        widen(is_marked(part) ? &map->marks : &map->data, place + bounds_of(part).low,
+              place + bounds_of(part).high);
         map->alignment = part->alignment > map->alignment ? part->alignment : map->alignment;
     }
 }
@@ -151,7 +164,7 @@ static void make_struct(struct map *map, const struct map *old)
         types[i] = part->type;
         add(map, part, places[i], lengths[i]);
     }
-    while (!map->marks.set && extent_of(map) % map->alignment != 0)
+    while (!is_marked(map) && extent_of(map) % map->alignment != 0)
         map->data.high++;
     CHECK_OK(MPI_Type_create_struct(count, lengths, places, types, &map->type));
     map_free(other);
@@ -160,6 +173,7 @@ static void make_struct(struct map *map, const struct map *old)
 static void mark(struct map *map, MPI_Aint lb, MPI_Aint extent)
 {
     map->marks = (struct bounds){true, lb, lb + extent};
+    map->data.set = false;
 }
 
 static void make_resized(struct map *map, const struct map *old)

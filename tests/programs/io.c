@@ -346,6 +346,12 @@ static void bad_accesses(void)
                 MPI_ERR_UNSUPPORTED_DATAREP);
     CHECK_ERROR(MPI_File_set_view(file, 0, MPI_INT, MPI_SHORT, "native", MPI_INFO_NULL), MPI_ERR_TYPE,
                 "filetype");
+    MPI_Datatype backwards;
+    CHECK_OK(MPI_Type_create_indexed_block(2, 1, (int[]){3, 0}, MPI_INT, &backwards));
+    CHECK_OK(MPI_Type_commit(&backwards));
+    CHECK_ERROR(MPI_File_set_view(file, 0, MPI_INT, backwards, "native", MPI_INFO_NULL), MPI_ERR_IO,
+                "filetype");
+    CHECK_OK(MPI_Type_free(&backwards));
     see(file, 0, 1, 1, "native");
     CHECK_ERROR(MPI_File_write(file, &value, 1, MPI_SHORT, &status), MPI_ERR_TYPE, "etype");
     MPI_File stale = file;

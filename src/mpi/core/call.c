@@ -55,8 +55,7 @@ struct keel_call keel_frame_closed(const char *name, bool entered)
 int keel_call_raise(struct keel_call *call)
 {
     enter(call);
-    keel_errhandler_run(call, call->err);
-    return call->err;
+    return keel_errhandler_run(call, call->err);
 }
 
 void keel_call_fail_handle(struct keel_call *call, enum keel_kind kind, uintptr_t bits, const char *argument)

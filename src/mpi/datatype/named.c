@@ -14,7 +14,6 @@ _Static_assert(sizeof(int) == 4 && sizeof(long) == 8 && sizeof(wchar_t) == 4, "K
         .size = (bytes), .extent = (its_extent), .true_ub = (bytes), .count = 1, .block_bytes = (bytes) \
     }
 
-/* `self` is the variable, and `text` the name; both are made before `constant` is expanded. */
 #define COMMON(self, constant, text, its_family, its_element)                                   \
     .object = KEEL_PREDEFINED(KEEL_KIND_TYPE, constant), .committed = true, .predefined = true, \
     .family = KEEL_FAMILY_##its_family, .element = KEEL_##its_element, .basic = &(self),        \
@@ -136,9 +135,9 @@ PAIRS(DEFINE_PAIR)
 #ifdef MPI_LB
 static const struct keel_layout nothing;
 static struct keel_type type_LB = {COMMON(type_LB, MPI_LB, "MPI_LB", NONE, OPAQUE),
-                                   .shape = {.layout = &nothing, .alignment = 1, .marked_lb = true}};
+                                   .shape = {.layout = &nothing, .alignment = 1, .bounds = KEEL_BOUNDS_LB}};
 static struct keel_type type_UB = {COMMON(type_UB, MPI_UB, "MPI_UB", NONE, OPAQUE),
-                                   .shape = {.layout = &nothing, .alignment = 1, .marked_ub = true}};
+                                   .shape = {.layout = &nothing, .alignment = 1, .bounds = KEEL_BOUNDS_UB}};
 #define MARKERS(X) X(LB, ) X(UB, )
 #else
 #define MARKERS(X)

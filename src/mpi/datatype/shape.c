@@ -2,9 +2,17 @@
 
 #include <stdlib.h>
 
-/* One bound of a type in the making. A marker beats all data. */
+/* By the standard, bounds that were set on one member of a structure hide those of all members without.
+ * MPICH lets only MPI_LB and MPI_UB themselves do that, and programs built for it rely on its extents. */
+#ifdef KEEL_ABI_MPICH
+static const bool set_bounds_prevail = false;
+#else
+static const bool set_bounds_prevail = true;
+#endif
+
+/* One bound of a type in the making. A higher source overrides a lower one. */
 struct bound {
-    enum { UNSET, FROM_DATA, FROM_MARKER } source;
+    enum source { UNSET, FROM_DATA, FROM_MARKER } source;
     MPI_Count value;
 };
 
@@ -14,6 +22,7 @@ struct builder {
     const struct keel_shape *parts;
     struct bound lb, ub;
     uint8_t alignment;
+    bool has_natural_bounds; /* in some part */
 };
 
 static MPI_Count overflowed(struct builder *builder)
@@ -37,12 +46,19 @@ static MPI_Count number(const struct builder *builder, int argument, MPI_Count i
     return keel_recipe_number(builder->recipe, argument, index);
 }
 
-static void offer(struct bound *bound, bool marked, bool has_data, MPI_Count value, bool lower)
+static void offer(struct bound *bound, enum source source, MPI_Count value, bool lower)
 {
-    unsigned source = marked ? FROM_MARKER : (has_data ? FROM_DATA : UNSET);
     bool beyond = lower ? value < bound->value : value > bound->value;
     if (source > bound->source || (source == bound->source && source != UNSET && beyond))
         *bound = (struct bound){source, value};
+}
+
+/* How much a part counts for the bound that `marker` marks. */
+static enum source source_of(const struct keel_shape *part, enum keel_bounds marker)
+{
+    if (part->bounds == KEEL_BOUNDS_LB || part->bounds == KEEL_BOUNDS_UB)
+        return part->bounds == marker ? FROM_MARKER : UNSET;
+    return part->bounds == KEEL_BOUNDS_SET && set_bounds_prevail ? FROM_MARKER : FROM_DATA;
 }
 
 /* Widens the bounds to hold `count` elements of `part` at `place`. */
@@ -53,11 +69,10 @@ static struct keel_block include(struct builder *builder, const struct keel_shap
         MPI_Count extent = part->layout->extent;
         MPI_Count first = plus(builder, place, part->lb);
         MPI_Count last = plus(builder, first, times(builder, count - 1, extent));
-        /* A lone marker is an entry of the type map, and counts for the other bound as data does. */
-        bool has_data = part->layout->size > 0 || part->marked_lb || part->marked_ub;
-        offer(&builder->lb, part->marked_lb, has_data, extent < 0 ? last : first, true);
-        offer(&builder->ub, part->marked_ub, has_data, plus(builder, extent < 0 ? first : last, extent),
+        offer(&builder->lb, source_of(part, KEEL_BOUNDS_LB), extent < 0 ? last : first, true);
+        offer(&builder->ub, source_of(part, KEEL_BOUNDS_UB), plus(builder, extent < 0 ? first : last, extent),
               false);
+        builder->has_natural_bounds |= part->bounds == KEEL_BOUNDS_NATURAL;
         builder->alignment = (uint8_t)keel_max(builder->alignment, part->alignment);
     }
     return (struct keel_block){.place = place, .count = (size_t)count, .layout = part->layout};
@@ -70,12 +85,17 @@ static void mark(struct builder *builder, MPI_Count lb, MPI_Count extent)
     builder->alignment = builder->parts->alignment;
 }
 
-/* As in MPICH, only a structure is padded to its alignment. */
+static bool has_natural_extent(const struct builder *builder)
+{
+    return builder->ub.source == UNSET || (builder->ub.source == FROM_DATA && builder->has_natural_bounds);
+}
+
+/* Only a structure is padded to its alignment. */
 static MPI_Count extent_of(struct builder *builder)
 {
     MPI_Count extent = plus(builder, builder->ub.value, times(builder, builder->lb.value, -1));
     MPI_Count excess = extent % builder->alignment;
-    if (builder->recipe->combiner == MPI_COMBINER_STRUCT && builder->ub.source != FROM_MARKER && excess > 0)
+    if (builder->recipe->combiner == MPI_COMBINER_STRUCT && has_natural_extent(builder) && excess > 0)
         return plus(builder, extent, builder->alignment - excess);
     return extent;
 }
@@ -249,6 +269,6 @@ struct keel_shape keel_shape_build(struct keel_call *call, const struct keel_rec
     return (struct keel_shape){.layout = layout,
                                .lb = builder.lb.value,
                                .alignment = builder.alignment,
-                               .marked_lb = builder.lb.source == FROM_MARKER,
-                               .marked_ub = builder.ub.source == FROM_MARKER};
+                               .bounds =
+                                   has_natural_extent(&builder) ? KEEL_BOUNDS_NATURAL : KEEL_BOUNDS_SET};
 }

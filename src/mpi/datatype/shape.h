@@ -32,12 +32,19 @@ static inline MPI_Count keel_recipe_number(const struct keel_recipe *recipe, int
     return keel_number(recipe->arguments[argument].numbers, (size_t)index);
 }
 
+enum keel_bounds {
+    KEEL_BOUNDS_NATURAL, /* they follow from the data */
+    KEEL_BOUNDS_SET,     /* by the program, here or in the parts */
+    KEEL_BOUNDS_LB,      /* the type is MPI_LB */
+    KEEL_BOUNDS_UB,
+};
+
 /* The geometry of a datatype, in memory or in a file. The size and the extent are the layout's. */
 struct keel_shape {
     const struct keel_layout *layout; /* a reference */
     MPI_Count lb;
     uint8_t alignment;
-    bool marked_lb, marked_ub; /* the bound was set by the program, and data does not move it */
+    uint8_t bounds; /* enum keel_bounds */
 };
 
 /* `parts` are the shapes of the recipe's types, and its numbers have been checked. If the call fails,

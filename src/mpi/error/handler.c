@@ -54,7 +54,7 @@ static _Noreturn void die(const char *call_name, int code)
             ((void (*)(type *, int *, ...))handler->function)(&handle, &code, NULL);        \
     } while (0)
 
-static void invoke(const struct keel_errhandler *handler, uint32_t bits, int code)
+static int invoke(const struct keel_errhandler *handler, uint32_t bits, int code)
 {
     int number = (int)bits;
     if (handler->language != KEEL_C)
@@ -67,10 +67,11 @@ static void invoke(const struct keel_errhandler *handler, uint32_t bits, int cod
         INVOKE(MPI_File);
     else
         INVOKE(MPI_Session);
+    return code;
 }
 
 /* The handler runs last, from a copy, so it may free anything, throw or jump away. */
-void keel_errhandler_run(struct keel_call *call, int code)
+int keel_errhandler_run(struct keel_call *call, int code)
 {
     struct keel_subject *subject =
         call->subject && call->subject->errhandler ? call->subject : default_subject();
@@ -81,8 +82,7 @@ void keel_errhandler_run(struct keel_call *call, int code)
     if (call->holds_subject)
         keel_release(&call->subject->object);
     keel_rank_leave();
-    if (handler.function)
-        invoke(&handler, bits, code);
+    return handler.function ? invoke(&handler, bits, code) : code;
 }
 
 void keel_subject_use(struct keel_subject *subject, struct keel_errhandler *handler)

@@ -30,8 +30,9 @@ void keel_subject_use(struct keel_subject *subject, struct keel_errhandler *hand
 struct keel_errhandler *keel_arg_errhandler(struct keel_call *call, MPI_Errhandler handle,
                                             enum keel_kind serves);
 
-/* Leaves Keel, which the call has entered, and runs the handler of its subject. */
-void keel_errhandler_run(struct keel_call *call, int code);
+/* Leaves Keel, which the call has entered, and runs the handler of its subject. Returns the code,
+ * which the program's handler may have changed. */
+int keel_errhandler_run(struct keel_call *call, int code);
 
 /* The whole of MPI_Xxx_create_errhandler, for any language. */
 int keel_errhandler_create(const char *name, enum keel_kind serves, enum keel_language language,

@@ -37,8 +37,9 @@ int keel_mpi_file_set_view(MPI_File fh, MPI_Offset disp, MPI_Datatype etype, MPI
     if (!file)
         return keel_call_end(&call);
     check_displacement(&call, file, disp);
-    struct keel_type *unit = keel_arg_committed_type(&call, etype, "etype");
-    struct keel_type *tile = keel_arg_committed_type(&call, filetype, "filetype");
+    bool writable = !(file->amode & MPI_MODE_RDONLY);
+    struct keel_type *unit = keel_arg_view_type(&call, etype, writable, "etype");
+    struct keel_type *tile = keel_arg_view_type(&call, filetype, writable, "filetype");
     const struct keel_datarep *representation = keel_arg_datarep(&call, datarep);
     keel_file_take_hints(&call, file, info);
     struct keel_view view = keel_view_make(&call, disp, unit, tile, representation);

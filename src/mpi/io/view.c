@@ -1,5 +1,37 @@
 #include "mpi/io/view.h"
 
+/* Accesses are right in any order, so the check need not walk the whole of a vast type. */
+enum { MOST_CHECKED_RUNS = 1 << 20 };
+
+struct order_check {
+    ptrdiff_t least; /* that the next run may begin at */
+    size_t runs;
+    bool may_overlap, broken;
+};
+
+static bool check_run(void *argument, ptrdiff_t place, size_t bytes)
+{
+    struct order_check *check = argument;
+    check->broken = place < check->least;
+    check->least = check->may_overlap ? place : place + (ptrdiff_t)bytes;
+    return !check->broken && ++check->runs < MOST_CHECKED_RUNS;
+}
+
+struct keel_type *keel_arg_view_type(struct keel_call *call, MPI_Datatype handle, bool writable,
+                                     const char *argument)
+{
+    struct keel_type *type = keel_arg_committed_type(call, handle, argument);
+    struct order_check check = {.may_overlap = !writable};
+    if (type)
+        keel_layout_walk(type->shape.layout, 0, type->size, check_run, &check);
+    if (check.broken)
+        keel_call_fail(
+            call, MPI_ERR_IO,
+            "%s has displacements that are negative, decrease, or overlap in a file that may be written",
+            argument);
+    return type;
+}
+
 struct keel_view keel_view_make(struct keel_call *call, MPI_Offset displacement, struct keel_type *etype,
                                 struct keel_type *filetype, const struct keel_datarep *datarep)
 {

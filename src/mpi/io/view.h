@@ -13,6 +13,10 @@ struct keel_view {
     const struct keel_layout *layout; /* of the filetype in the file; a reference */
 };
 
+/* An etype or a filetype. */
+struct keel_type *keel_arg_view_type(struct keel_call *call, MPI_Datatype handle, bool writable,
+                                     const char *argument);
+
 /* Checks the types against each other. If the call fails, the result holds nothing. */
 struct keel_view keel_view_make(struct keel_call *call, MPI_Offset displacement, struct keel_type *etype,
                                 struct keel_type *filetype, const struct keel_datarep *datarep);
