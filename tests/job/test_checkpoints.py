@@ -46,7 +46,10 @@ def test_suspend_and_resume(tmp_path, how, protect):
     lines = [b"%d\n" % step for step in range(20)]
     (tmp_path / "input").write_bytes(b"".join(lines))
     words = ring("0:each:read", "1:8:gate", "1:15:gate")
-    with (tmp_path / "input").open("rb") as file, Job(tmp_path, "--store=s", "--protect", protect, *words, stdin=file) as job:
+    with (
+        (tmp_path / "input").open("rb") as file,
+        Job(tmp_path, "--store=s", "--protect", protect, *words, stdin=file) as job,
+    ):
         wait_at(job, tmp_path, 8, 1)
         if how == "command":
             assert "keel resume" in job.ask("suspend").stdout

@@ -68,13 +68,17 @@ def test_bad_input_gets_one_line(tmp_path, words, status, named):
     (tmp_path / "plain").write_text("text\n")
     (tmp_path / "lost-interpreter").write_text("#!/no/such/shell\n")
     (tmp_path / "lost-interpreter").chmod(0o755)
-    done = keel("run", *words.split(), status=status, cwd=tmp_path, env={**os.environ, "TMPDIR": str(tmp_path)})
+    done = keel(
+        "run", *words.split(), status=status, cwd=tmp_path, env={**os.environ, "TMPDIR": str(tmp_path)}
+    )
     assert done.stderr.startswith("keel: ") and done.stderr.count("\n") == 1 and named in done.stderr
     assert not done.stdout
     assert {path.name for path in tmp_path.iterdir()} == {"plain", "lost-interpreter"}
 
 
-@pytest.mark.parametrize("words", ["", "fly", "resume", "resume a b", "resume -n 2 a", "status --what", "status x"])
+@pytest.mark.parametrize(
+    "words", ["", "fly", "resume", "resume a b", "resume -n 2 a", "status --what", "status x"]
+)
 def test_bad_command(words):
     assert keel(*words.split(), status=2).stderr.count("\n") == 1
 
@@ -106,7 +110,10 @@ def test_manual_has_every_option_of_the_help():
 @pytest.mark.parametrize("name", ["mpiexec", "mpirun"])
 def test_other_names(name):
     line = [BUILD / "lib/keel/mpi/bin" / name, "-n", "2", "echo", "a  b"]
-    assert subprocess.run(line, stdin=subprocess.DEVNULL, capture_output=True, check=True).stdout == b"a  b\n" * 2
+    assert (
+        subprocess.run(line, stdin=subprocess.DEVNULL, capture_output=True, check=True).stdout
+        == b"a  b\n" * 2
+    )
 
 
 def test_program_without_mpi_passes_its_status_on(tmp_path):
@@ -151,7 +158,10 @@ def test_ranks_get_their_own_cores(tmp_path):
     show = ["grep", "Cpus_allowed:", "/proc/self/status"]
 
     def masks(*words):
-        return [int(line.split()[1].replace(",", ""), 16) for line in run(tmp_path, *words, *show).stdout.splitlines()]
+        return [
+            int(line.split()[1].replace(",", ""), 16)
+            for line in run(tmp_path, *words, *show).stdout.splitlines()
+        ]
 
     every = sum(1 << cpu for cpu in usable)
     first, second = masks("-n", 2)
@@ -175,18 +185,25 @@ def test_ranks_inherit_only_descriptors_that_the_command_names(tmp_path):
 
 
 def test_output_comes_by_whole_lines(tmp_path):
-    script = 'for i in $(seq 200); do printf "a$KEEL_RANK"; printf "b$KEEL_RANK\\n"; done; printf "end$KEEL_RANK"'
+    script = (
+        'for i in $(seq 200); do printf "a$KEEL_RANK"; printf "b$KEEL_RANK\\n"; done; printf "end$KEEL_RANK"'
+    )
     lines = run(tmp_path, "-n", 4, "sh", "-c", script).stdout.split("\n")
     assert sorted(lines) == sorted([f"a{r}b{r}" for r in range(4)] * 200 + [f"end{r}" for r in range(4)])
 
 
 def test_binary_streams_pass_unchanged():
     data = os.urandom(1 << 20) + bytes(9 << 20)
-    assert subprocess.run([KEEL, "run", "-n", "2", "cat"], input=data, capture_output=True, check=True).stdout == data
+    assert (
+        subprocess.run([KEEL, "run", "-n", "2", "cat"], input=data, capture_output=True, check=True).stdout
+        == data
+    )
 
 
 def test_reader_that_stops_ends_the_job():
-    with subprocess.Popen([KEEL, "run", "-n", "2", "yes"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as job:
+    with subprocess.Popen(
+        [KEEL, "run", "-n", "2", "yes"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
+    ) as job:
         assert job.stdout.readline() == b"y\n"
         # The pipe is full by now or soon, and the coordinator still answers.
         pids = [rank["pid"] for rank in json.loads(keel("status", "--json", job.pid).stdout)["ranks"]]
@@ -198,7 +215,9 @@ def test_reader_that_stops_ends_the_job():
 def test_output_that_cannot_be_written_is_a_failure():
     with Path("/dev/full").open("wb") as full:
         line = [KEEL, "run", "echo", "x"]
-        done = subprocess.run(line, stdin=subprocess.DEVNULL, stdout=full, stderr=subprocess.PIPE, check=False)
+        done = subprocess.run(
+            line, stdin=subprocess.DEVNULL, stdout=full, stderr=subprocess.PIPE, check=False
+        )
     assert done.returncode == 1 and b"No space left" in done.stderr
 
 

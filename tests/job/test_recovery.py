@@ -59,7 +59,9 @@ def test_death_during_a_replay(tmp_path):
 def test_death_inside_mpi_init_restarts_all(tmp_path):
     with Job(tmp_path, *ring("2:init:gate")) as job:
         job.wait_event("started", rank=0)
-        job.wait_until(lambda: json.loads(job.ask("status", "--json").stdout)["ranks"][0]["state"] == "running")
+        job.wait_until(
+            lambda: json.loads(job.ask("status", "--json").stdout)["ranks"][0]["state"] == "running"
+        )
         job.kill(0)
         open_gate(tmp_path, "init")
         result = job.finish()
@@ -70,7 +72,9 @@ def test_death_inside_mpi_init_restarts_all(tmp_path):
 @pytest.mark.parametrize("place", ["send", "receive"])
 @pytest.mark.parametrize("victim", [0, 1])
 def test_death_in_the_middle_of_a_long_message(tmp_path, place, victim):
-    with Job(tmp_path, "--checkpoint-every=1h", *ring(f"1:{place}:gate", ranks=2, steps=2, size=8 * MIB)) as job:
+    with Job(
+        tmp_path, "--checkpoint-every=1h", *ring(f"1:{place}:gate", ranks=2, steps=2, size=8 * MIB)
+    ) as job:
         wait_at(job, tmp_path, place, 1)
         job.kill(victim)
         open_gate(tmp_path, place)
@@ -84,7 +88,9 @@ def test_death_in_the_middle_of_a_long_message(tmp_path, place, victim):
 def test_death_after_mpi_finalize(tmp_path, victim, checkpoint):
     with Job(tmp_path, *ring("1:final:gate")) as job:
         wait_at(job, tmp_path, "final", 1)
-        job.wait_until(lambda: json.loads(job.ask("status", "--json").stdout)["ranks"][0]["state"] == "finished")
+        job.wait_until(
+            lambda: json.loads(job.ask("status", "--json").stdout)["ranks"][0]["state"] == "finished"
+        )
         if checkpoint:
             job.checkpoint()
         job.kill(victim)
@@ -128,7 +134,11 @@ def test_output_that_differs_is_shown_with_a_notice(tmp_path):
         open_gate(tmp_path, 10)
         result = job.finish()
     assert result.stderr.count("rank 1 writes other lines") == 1
-    assert [result.stdout.count(text) for text in ("rank 1 step 4\n", "process ", "rank 1 step 5\n")] == [1, 2, 2]
+    assert [result.stdout.count(text) for text in ("rank 1 step 4\n", "process ", "rank 1 step 5\n")] == [
+        1,
+        2,
+        2,
+    ]
 
 
 def test_protect_checkpoint_rolls_back(tmp_path):
@@ -163,7 +173,9 @@ def test_five_deaths_without_progress_stop_the_job(tmp_path):
 
 
 def test_rollbacks_do_not_repeat_for_ever(tmp_path):
-    result = run(tmp_path, "--protect=checkpoint", "--checkpoint-every=1h", *ring("0:5:raise=9", ranks=1), status=1)
+    result = run(
+        tmp_path, "--protect=checkpoint", "--checkpoint-every=1h", *ring("0:5:raise=9", ranks=1), status=1
+    )
     assert "25 rollbacks" in result.stderr
 
 
@@ -246,7 +258,7 @@ def wrapped(script, *orders):
 @pytest.mark.parametrize("protect", ["replay", "checkpoint"])
 @pytest.mark.parametrize("call", ['"$@"', 'timeout 1000 env A=b "$@"', '"$@" 2>&1 </dev/null'])
 def test_wrapper_never_notices_a_death(tmp_path, protect, call):
-    script = f'set -e; echo before >> log$KEEL_RANK; {call}; echo after $? >> log$KEEL_RANK; echo done'
+    script = f"set -e; echo before >> log$KEEL_RANK; {call}; echo after $? >> log$KEEL_RANK; echo done"
     with Job(tmp_path, "--protect", protect, *wrapped(script, "1:10:gate")) as job:
         wait_at(job, tmp_path, 10, 1)
         job.kill(1)
@@ -262,7 +274,9 @@ def test_wrapper_never_notices_a_death(tmp_path, protect, call):
         result.assert_replayed(1)
 
 
-@pytest.mark.parametrize("script", ['"$@" > out$KEEL_RANK; true', 'exec "$@" > out$KEEL_RANK', 'exec "$@" > /dev/null'])
+@pytest.mark.parametrize(
+    "script", ['"$@" > out$KEEL_RANK; true', 'exec "$@" > out$KEEL_RANK', 'exec "$@" > /dev/null']
+)
 def test_wrapper_that_redirects(tmp_path, script):
     with Job(tmp_path, *wrapped(script, "1:10:gate")) as job:
         wait_at(job, tmp_path, 10, 1)
@@ -297,7 +311,9 @@ def test_killing_the_wrapper_kills_the_rank(tmp_path):
 @pytest.mark.parametrize("protect", ["replay", "none"])
 def test_wrapper_gets_the_status_and_has_the_last_word(tmp_path, protect):
     run(tmp_path, "--protect", protect, *wrapped('"$@"; exit $(($? * 2))', "1:final:exit=3"), status=6)
-    crash = run(tmp_path, "--protect", protect, *wrapped('ulimit -c 0; "$@"; exit $?', "1:5:raise=11"), status=139)
+    crash = run(
+        tmp_path, "--protect", protect, *wrapped('ulimit -c 0; "$@"; exit $?', "1:5:raise=11"), status=139
+    )
     assert "SIGSEGV" in crash.stderr
 
 
