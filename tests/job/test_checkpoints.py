@@ -5,6 +5,7 @@ import os
 import signal
 
 import pytest
+
 from harness import Job, keel, run
 from steering import arrivals, assert_right, open_gate, ring, wait_at
 

@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from harness import BUILD, KEEL, ROOT, Job, is_alive, keel, run, wait_until
 from steering import STEERED, assert_right, open_gate, ring, wait_at
 

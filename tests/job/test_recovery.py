@@ -2,10 +2,12 @@
 
 import json
 import os
+import resource
 import signal
 import subprocess
 
 import pytest
+
 from harness import Job, is_alive, run, wait_until
 from steering import STEERED, STEPS, arrivals, assert_right, close_gate, open_gate, ring, wait_at
 
@@ -287,6 +289,15 @@ def test_wrapper_that_redirects(tmp_path, script):
     assert not result.stdout
     if "null" not in script:
         assert_right("".join(path.read_text() for path in tmp_path.glob("out?")))
+
+
+def test_rank_keeps_the_limits_of_its_wrapper(tmp_path):
+    with Job(tmp_path, *wrapped('ulimit -Sn 333; ulimit -St 4444; "$@"; true', "1:10:gate")) as job:
+        wait_at(job, tmp_path, 10, 1)
+        job.kill(1)
+        job.wait_event("recovered")
+        assert resource.prlimit(job.pid(1), resource.RLIMIT_NOFILE)[0] == 333
+        assert resource.prlimit(job.pid(1), resource.RLIMIT_CPU)[0] == 4444
 
 
 def test_wrapper_with_a_filter(tmp_path):

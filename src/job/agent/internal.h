@@ -36,6 +36,7 @@ struct keel_origin {
     char *executable, *folder, *library_path;
     bool wrapped; /* it was not the process that the agent started */
     enum keel_route routes[3];
+    struct keel_limits limits;
 };
 
 /* Both ends stay here, so that a wrapper and all incarnations write to the same pipe. */
@@ -52,6 +53,7 @@ struct keel_seat {
     bool occupied;  /* from a start until its end has been reported */
     bool announced; /* by the `started` hook */
     ev_timer announcement;
+    int announcement_tries;
     struct keel_origin origin;
     struct keel_pipe pipes[KEEL_STREAMS];
     int input;
@@ -118,7 +120,7 @@ void keel_seats_reap(struct keel_agent *agent);
 /* launch.c: starting processes. */
 enum keel_status keel_launch(struct keel_seat *seat, const char *image, struct keel_error *why);
 void keel_origin_note_program(struct keel_seat *seat, pid_t pid);
-void keel_origin_note_routes(struct keel_seat *seat, pid_t pid);
+void keel_origin_note_surroundings(struct keel_seat *seat, pid_t pid);
 void keel_origin_fini(struct keel_origin *origin);
 
 /* pipes.c */

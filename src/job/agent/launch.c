@@ -139,6 +139,8 @@ enum keel_status keel_launch(struct keel_seat *seat, const char *image, struct k
                          "cannot be restored: its executable could not be found in /proc");
     if (!image && keel_program_find(agent->config.command[0], path, why))
         return KEEL_ERR_ARGUMENT;
+    const struct keel_limits usual_limits = {.changed = 1 << RLIMIT_NOFILE,
+                                             .values[RLIMIT_NOFILE] = agent->config.open_files.rlim_cur};
     struct environment environment = {0};
     make_environment(&environment, seat, image);
     struct keel_spawn spawn = {
@@ -147,7 +149,7 @@ enum keel_status keel_launch(struct keel_seat *seat, const char *image, struct k
         .environment = environment.all,
         .folder = image ? seat->origin.folder : NULL,
         .restore = image,
-        .open_files = agent->config.open_files,
+        .limits = image ? seat->origin.limits : usual_limits,
         .cpus = keel_binding_of(&agent->binding, seat->rank),
         .cpus_bytes = agent->binding.set_bytes,
     };
@@ -188,8 +190,9 @@ static enum keel_route route_of(const struct keel_seat *seat, const struct stat 
     return keel_is_open_on(seat->agent->null_fd, file) ? KEEL_ROUTE_NULL : KEEL_ROUTE_ELSEWHERE;
 }
 
-void keel_origin_note_routes(struct keel_seat *seat, pid_t pid)
+void keel_origin_note_surroundings(struct keel_seat *seat, pid_t pid)
 {
+    seat->origin.limits = keel_process_limits(pid);
     for (int fd = 0; fd < 3; fd++) {
         char path[64];
         struct stat file;
@@ -197,6 +200,8 @@ void keel_origin_note_routes(struct keel_seat *seat, pid_t pid)
         if (stat(path, &file))
             continue;
         seat->origin.routes[fd] = route_of(seat, &file);
+        /* Unlike a pipe, it cannot be opened again through a stand-in. */
+        seat->unholdable |= S_ISSOCK(file.st_mode);
         if (seat->origin.routes[fd] == KEEL_ROUTE_ELSEWHERE)
             keel_seat_warn(
                 seat, fd ? "its output passes through another process, which sees it again after a recovery"
@@ -221,6 +226,9 @@ void keel_agent_save_state(const struct keel_agent *agent, struct keel_buffer *t
         keel_buffer_put_text(to, origin->folder);
         keel_buffer_put_text(to, origin->library_path);
         keel_buffer_put_number(to, origin->wrapped);
+        keel_buffer_put_number(to, origin->limits.changed);
+        for (int resource = 0; resource < RLIM_NLIMITS; resource++)
+            keel_buffer_put_number(to, origin->limits.values[resource]);
         for (int fd = 0; fd < 3; fd++)
             keel_buffer_put_number(to, origin->routes[fd]);
     }
@@ -234,6 +242,9 @@ void keel_agent_load_state(struct keel_agent *agent, struct keel_reader *from)
         origin->folder = keel_reader_text(from);
         origin->library_path = keel_reader_text(from);
         origin->wrapped = keel_reader_number(from);
+        origin->limits.changed = keel_reader_number(from);
+        for (int resource = 0; resource < RLIM_NLIMITS; resource++)
+            origin->limits.values[resource] = keel_reader_number(from);
         for (int fd = 0; fd < 3; fd++)
             origin->routes[fd] = (enum keel_route)keel_reader_number(from);
     }

@@ -72,7 +72,7 @@ static void let_go(struct keel_seat *seat)
 void keel_pause_heard(struct keel_seat *seat, struct keel_event event)
 {
     if (event.kind == KEEL_EVENT_STOPPED)
-        keel_origin_note_routes(seat, seat->link->pid);
+        keel_origin_note_surroundings(seat, seat->link->pid);
     else if (!event.status)
         event.text = NULL;
     else if (!event.text)

@@ -12,6 +12,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/bits.h"
 #include "image/image.h"
 #include "job/buffer.h"
 #include "job/descriptor.h"
@@ -44,6 +45,31 @@ static void reset_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
+static void set_limits(const struct keel_limits *limits)
+{
+    for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
+        struct rlimit limit;
+        if (limits->changed >> resource & 1 && !getrlimit(resource, &limit)) {
+            limit.rlim_cur = keel_min(limits->values[resource], limit.rlim_max);
+            setrlimit(resource, &limit);
+        }
+    }
+}
+
+struct keel_limits keel_process_limits(pid_t pid)
+{
+    struct keel_limits limits = {0};
+    for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
+        struct rlimit own, its;
+        if (!getrlimit(resource, &own) && !prlimit(pid, resource, NULL, &its) &&
+            own.rlim_cur != its.rlim_cur) {
+            limits.changed |= (uint64_t)1 << resource;
+            limits.values[resource] = its.rlim_cur;
+        }
+    }
+    return limits;
+}
+
 /* Returns only on failure, with errno set. */
 static void become(const struct keel_spawn *spawn, pid_t parent)
 {
@@ -55,7 +81,7 @@ static void become(const struct keel_spawn *spawn, pid_t parent)
             return;
     if (spawn->folder && chdir(spawn->folder) && errno != ENOENT)
         return;
-    setrlimit(RLIMIT_NOFILE, &spawn->open_files);
+    set_limits(&spawn->limits);
     if (spawn->cpus)
         sched_setaffinity(0, spawn->cpus_bytes, spawn->cpus);
     if (spawn->restore)
@@ -211,14 +237,29 @@ char *keel_process_variable(pid_t pid, const char *name)
     return value;
 }
 
+/* Those of its main thread, as numbers and spaces. */
+static const char *list_children(struct keel_buffer *list, pid_t pid)
+{
+    char name[32];
+    snprintf(name, sizeof name, "task/%d/children", pid);
+    return read_proc(list, pid, name) ? list->bytes : "";
+}
+
+bool keel_process_has_children(pid_t pid)
+{
+    struct keel_buffer list = {0};
+    const bool any = *list_children(&list, pid);
+    keel_buffer_free(&list);
+    return any;
+}
+
 /* The variable tells the job's processes from children that this one inherited, such as a shell's >(tee). */
 static bool bury_marked_children(const char *name, const char *value)
 {
     struct keel_buffer list = {0};
-    char children[32], *end;
+    char *end;
     bool any = false;
-    snprintf(children, sizeof children, "task/%d/children", getpid());
-    const char *next = read_proc(&list, getpid(), children) ? list.bytes : "";
+    const char *next = list_children(&list, getpid());
     for (pid_t pid; (pid = (pid_t)strtol(next, &end, 10)) > 0; next = end) {
         char *found = keel_process_variable(pid, name);
         if (found && !strcmp(found, value) && !kill(pid, SIGKILL))

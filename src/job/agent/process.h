@@ -4,6 +4,7 @@
 
 #include <sched.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/resource.h>
 #include <sys/types.h>
 
@@ -23,13 +24,19 @@ struct keel_process {
 
 #define KEEL_NO_PROCESS ((struct keel_process){.lifeline = {-1, -1}, .pidfd = -1})
 
+/* Soft limits that differ from this process's own. */
+struct keel_limits {
+    uint64_t changed; /* a bit for each resource */
+    uint64_t values[RLIM_NLIMITS];
+};
+
 struct keel_spawn {
     const char *executable; /* a path */
     char *const *arguments, *const *environment;
     const char *folder;  /* to start in, if it is still there; or NULL */
     const char *restore; /* the image that it is to become, or NULL */
     int streams[3];
-    struct rlimit open_files;
+    struct keel_limits limits;
     const cpu_set_t *cpus; /* or NULL */
     size_t cpus_bytes;
 };
@@ -52,6 +59,9 @@ int keel_process_fatal_signal(const struct keel_process *process);
 /* Whether it is stopped, by a signal or a debugger; and whether a debugger has it at all. */
 bool keel_process_is_stopped(pid_t pid);
 bool keel_process_is_traced(pid_t pid);
+
+struct keel_limits keel_process_limits(pid_t pid);
+bool keel_process_has_children(pid_t pid);
 
 /* The value of a variable in the environment that a process started with, for the caller to free; or NULL. */
 char *keel_process_variable(pid_t pid, const char *name);

@@ -8,8 +8,10 @@
 
 #include "job/agent/internal.h"
 
-/* How long to wait for the MPI program to say which process it is, before naming the command's. */
+/* How long to wait for the MPI program to say which process it is, before naming the command's; and how many
+ * times as long if the command has children, and so may be a wrapper. */
 #define ANNOUNCEMENT_SECONDS 0.5
+enum { MOST_ANNOUNCEMENT_TRIES = 10 };
 
 pid_t keel_agent_pid(const struct keel_agent *agent, int rank)
 {
@@ -35,7 +37,9 @@ void keel_seat_announce(struct keel_seat *seat)
 static void on_announcement(struct ev_loop *loop, ev_timer *watcher, int events)
 {
     (void)loop, (void)events;
-    keel_seat_announce(KEEL_CONTAINER_OF(watcher, struct keel_seat, announcement));
+    struct keel_seat *seat = KEEL_CONTAINER_OF(watcher, struct keel_seat, announcement);
+    if (++seat->announcement_tries == MOST_ANNOUNCEMENT_TRIES || !keel_process_has_children(seat->child.pid))
+        keel_seat_announce(seat);
 }
 
 enum keel_status keel_seat_init(struct keel_seat *seat, struct keel_agent *agent, int rank,
@@ -94,7 +98,8 @@ enum keel_status keel_agent_start(struct keel_agent *agent, int rank, const char
     const enum keel_status status = launch(seat, image, why);
     if (!status && !image) {
         ev_now_update(agent->loop);
-        ev_timer_set(&seat->announcement, ANNOUNCEMENT_SECONDS, 0);
+        seat->announcement_tries = 0;
+        ev_timer_set(&seat->announcement, ANNOUNCEMENT_SECONDS, ANNOUNCEMENT_SECONDS);
         ev_timer_start(agent->loop, &seat->announcement);
     }
     return status;

@@ -50,9 +50,15 @@ static enum keel_status enter_stored_job(const struct keel_store_job *stored, st
         return keel_fail(why, KEEL_ERR_SYSTEM, "cannot enter the job's working directory, %s: %s",
                          stored->folder, strerror(errno));
     clearenv();
-    for (char *const *variable = stored->environment; *variable; variable++)
-        if (strchr(*variable, '=') && putenv(strdup(*variable)))
+    for (char *const *variable = stored->environment; *variable; variable++) {
+        const size_t length = strcspn(*variable, "=");
+        char *name = strndup(*variable, length);
+        const bool failed =
+            !name || (length && (*variable)[length] && setenv(name, *variable + length + 1, 0));
+        free(name);
+        if (failed)
             return keel_fail(why, KEEL_ERR_NO_MEMORY, "too little memory for the job's environment");
+    }
     return KEEL_OK;
 }
 

@@ -1,5 +1,6 @@
 #include "job/stdio/lines.h"
 
+#include <assert.h>
 #include <string.h>
 
 #define XXH_INLINE_ALL
@@ -59,6 +60,7 @@ static bool is_as_shown(struct keel_lines *lines)
 
 static bool take_line(struct keel_lines *lines, const char *line, size_t size, struct keel_buffer *show)
 {
+    assert(line && size);
     lines->at = (struct keel_line_mark){lines->at.lines + 1, XXH64(line, size, lines->at.hash)};
     const bool repeated = lines->at.lines <= lines->shown.lines;
     if (repeated && is_as_shown(lines))
