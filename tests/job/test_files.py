@@ -15,6 +15,7 @@ from harness import BUILD, Job, Result, Word, is_alive, program, run, wait_until
 from toolchain import PROGRAMS, need, output
 
 SUSPENDED = 75
+COMM_WORLD = 0x44000000
 SYNCED = ["resume", "suspend"]
 RECOVERIES = ["replay", "rollback", *SYNCED]
 OFTEN = "--checkpoint-every=30ms"
@@ -182,6 +183,54 @@ def test_sharing_that_needs_a_rollback(tmp_path: Path, case: str, path: str) -> 
     trial = Trial(tmp_path)
     (rollback,) = trial.run(SELDOM, "-n", "2", program("files_shared"), case).named("rollback")
     assert str(trial.folder / path) in rollback["cause"]
+
+
+@pytest.mark.parametrize(
+    ("listing", "rolls_back"), [("import sqlite3", False), ("list(Path.cwd().glob('*'))", True)]
+)
+def test_pythons_imports_are_no_listing(tmp_path: Path, listing: str, rolls_back: bool) -> None:
+    trial = Trial(tmp_path)
+    (trial.folder / "script.py").write_text(f"""
+import ctypes, os, sys
+from pathlib import Path
+sys.path_importer_cache.clear()
+mpi = ctypes.CDLL("{BUILD}/lib/libmpi.so.12")
+mpi.MPI_Init(None, None)
+{listing}
+mpi.MPI_Barrier({COMM_WORLD})
+Path("out" + os.environ["KEEL_RANK"]).touch()
+mpi.MPI_Barrier({COMM_WORLD})
+mark = Path("{trial.marks}/__pycache__")
+if os.environ["KEEL_RANK"] == "0" and not mark.exists():
+    mark.mkdir()
+    os.kill(os.getpid(), 9)
+mpi.MPI_Finalize()
+""")
+    result = trial.run(SELDOM, "-n", "2", sys.executable, "script.py")
+    assert result.named("died")
+    assert bool(result.named("rollback")) == rolls_back, result.stderr
+
+
+def test_a_librarys_constructor_changes_no_file_during_a_restore(tmp_path: Path) -> None:
+    (tmp_path / "library.c").write_text("""
+#include <stdio.h>
+__attribute__((constructor)) static void start(void)
+{
+    FILE *log = fopen("starts", "a");
+    fputs("x", log);
+    fclose(log);
+    if (rename("stale", "older"))
+        remove("older");
+}
+""")
+    library = tmp_path / "library.so"
+    output(need("cc"), "-shared", "-fPIC", tmp_path / "library.c", "-o", library)
+    built = tmp_path / "program"
+    source = PROGRAMS / "files_random.c"
+    output(BUILD / "bin/keelcc", "-D_GNU_SOURCE", source, "-Wl,--no-as-needed", library, "-o", built)
+    trial = Trial(tmp_path)
+    trial.recover("replay", "death1", SELDOM, "-n", "1", built, 1, 40, 1)
+    assert tree(trial.folder) == undisturbed(tmp_path, "-n", "1", built, 1, 40)
 
 
 def test_a_change_past_the_limit_is_announced_and_never_gone_back_over(tmp_path: Path) -> None:

@@ -19,6 +19,7 @@ static struct {
     struct sockaddr_un address; /* a resumed job has the same one */
     socklen_t address_bytes;
     int rank;
+    bool restoring;
     struct keel_ledger *_Atomic ledger;
 } job;
 
@@ -32,6 +33,7 @@ static enum standing read_environment(void)
     const int saved_errno = errno;
     job.rank = (int)strtol(rank, NULL, 10);
     errno = saved_errno;
+    job.restoring = getenv(KEEL_ENV_IMAGE) != NULL;
     job.address.sun_family = AF_UNIX;
     memcpy(job.address.sun_path + 1, name, strlen(name));
     job.address_bytes = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name));
@@ -43,6 +45,11 @@ bool keel_files_protected(void)
     if (KEEL_UNLIKELY(job.standing == UNREAD))
         job.standing = read_environment();
     return job.standing != UNPROTECTED;
+}
+
+bool keel_files_restoring(void)
+{
+    return keel_files_protected() && job.restoring;
 }
 
 static bool call(long line)
@@ -143,7 +150,7 @@ void keel_files_drop_ledger(void)
 __attribute__((constructor)) static void attach_early(void)
 {
     const int saved_errno = errno;
-    if (keel_files_protected() && !getenv(KEEL_ENV_IMAGE))
+    if (!keel_files_restoring())
         keel_files_ledger();
     errno = saved_errno;
 }

@@ -8,6 +8,10 @@
 /* Whether this process belongs to a protected job. Keeps errno. */
 bool keel_files_protected(void);
 
+/* Whether this process was started only to become an image. Other libraries' constructors run first, and
+ * must not do to the files again what they did when the program really started. */
+bool keel_files_restoring(void);
+
 /* This rank's ledger, valid during a hold; NULL if the job that the environment names is gone. */
 struct keel_ledger *keel_files_ledger(void);
 

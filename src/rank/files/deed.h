@@ -11,16 +11,17 @@ struct keel_deed {
     struct keel_ledger *ledger; /* NULL if the deed is of no concern */
     int cancel_state, saved_errno;
     bool unannounced;
+    bool feigned; /* the call is not to be made, and is to seem to succeed; see keel_files_restoring */
     uint64_t first_record, end_record;
 };
 
 /* The value of `call`, made as the deed. It has failed if that is negative. */
-#define KEEL_DO(announcement, call)                  \
-    __extension__({                                  \
-        struct keel_deed keel_deed = (announcement); \
-        __auto_type keel_result = (call);            \
-        keel_deed_end(&keel_deed, keel_result < 0);  \
-        keel_result;                                 \
+#define KEEL_DO(announcement, call)                               \
+    __extension__({                                               \
+        struct keel_deed keel_deed = (announcement);              \
+        __auto_type keel_result = keel_deed.feigned ? 0 : (call); \
+        keel_deed_end(&keel_deed, keel_result < 0);               \
+        keel_result;                                              \
     })
 
 /* Whose call it is. The program's are ignored while the thread is inside Keel, since the same functions

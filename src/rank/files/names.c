@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "rank/files/announce.h"
+#include "rank/files/python.h"
 
 #define NOINLINE __attribute__((noinline))
 
@@ -20,6 +21,9 @@ static bool tell(struct keel_deed *deed, enum keel_file_deed what, struct keel_f
 {
     struct keel_file_answer answer;
     question->deed = what;
+    deed->feigned = what != KEEL_FILE_LIST && keel_files_restoring();
+    if (deed->feigned)
+        return true;
     if (!found.resolved && what != KEEL_FILE_LIST)
         keel_deed_unannounced(deed);
     return !found.watched || keel_deed_ask(deed, question, &answer);
@@ -39,15 +43,17 @@ struct keel_deed keel_deed_look(int folder, const char *name)
     struct keel_deed deed;
     if (!begin(&deed, KEEL_BY_PROGRAM, name))
         return deed;
-    if (deed.ledger->wanted)
+    if (deed.ledger->wanted) {
+        keel_python_note_look(name);
         look(&deed, folder, name, false);
+    }
     return keel_deed_ready(&deed);
 }
 
 struct keel_deed keel_deed_list(int folder, const char *name)
 {
     struct keel_deed deed = {0};
-    if (!name || !keel_deed_begin(&deed, KEEL_BY_PROGRAM))
+    if (!name || keel_python_is_importing(name) || !keel_deed_begin(&deed, KEEL_BY_PROGRAM))
         return deed;
     if (deed.ledger->wanted)
         look(&deed, folder, name, true);
@@ -183,7 +189,8 @@ struct keel_deed keel_deed_truncate(const char *name, int64_t size)
     if (size < 0 || !begin(&deed, KEEL_BY_PROGRAM, name))
         return deed;
     const struct keel_access tail = {.deed = KEEL_FILE_WRITE, .start = (uint64_t)size, .end = KEEL_FILE_END};
-    if (look_or_create(&deed, AT_FDCWD, name, KEEL_LOOK_FOLLOW, false) == S_IFREG)
+    deed.feigned = keel_files_restoring();
+    if (!deed.feigned && look_or_create(&deed, AT_FDCWD, name, KEEL_LOOK_FOLLOW, false) == S_IFREG)
         keel_announce_access(&deed, AT_FDCWD, name, tail);
     return keel_deed_ready(&deed);
 }

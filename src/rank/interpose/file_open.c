@@ -5,9 +5,19 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "rank/files/ask.h"
 #include "rank/files/deed.h"
+#include "rank/hold.h"
 #include "rank/interpose/next.h"
 #include "rank/pid.h"
+
+static const char nowhere[] = "/dev/null";
+
+/* See keel_files_restoring. */
+static bool leads_nowhere(int flags)
+{
+    return (flags & (O_ACCMODE | O_CREAT | O_TRUNC)) && keel_files_restoring() && !keel_inside();
+}
 
 /* What fortified programs call when the flags are not constant. */
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
@@ -16,7 +26,9 @@ int __open64_2(const char *name, int flags);
 int __openat_2(int folder, const char *name, int flags);
 int __openat64_2(int folder, const char *name, int flags);
 
-#define OPEN(folder, name, flags, call) KEEL_DO(keel_deed_open(KEEL_BY_PROGRAM, folder, name, flags), call)
+#define OPEN(folder, name, flags, call)                      \
+    (leads_nowhere(flags) ? KEEL_NEXT(open)(nowhere, O_RDWR) \
+                          : KEEL_DO(keel_deed_open(KEEL_BY_PROGRAM, folder, name, flags), call))
 
 int __open_2(const char *name, int flags)
 {
@@ -98,6 +110,8 @@ static int flags_of(const char *mode)
 
 static FILE *open_stream(FILE *(*next)(const char *, const char *), const char *name, const char *mode)
 {
+    if (leads_nowhere(flags_of(mode)))
+        return next(nowhere, "r+");
     struct keel_deed deed = keel_deed_open(KEEL_BY_PROGRAM, AT_FDCWD, name, flags_of(mode));
     FILE *stream = next(KEEL_HOST_PATH(name), mode);
     keel_deed_end(&deed, !stream);
@@ -117,6 +131,8 @@ FILE *fopen64(const char *name, const char *mode)
 static FILE *reopen_stream(FILE *(*next)(const char *, const char *, FILE *), const char *name,
                            const char *mode, FILE *stream)
 {
+    if (leads_nowhere(flags_of(mode)))
+        return next(nowhere, "r+", stream);
     char same[40];
     snprintf(same, sizeof same, "/proc/thread-self/fd/%d", name ? 0 : fileno(stream));
     /* Waiting for the stream's lock, or for a pipe to take its buffer, must not hold checkpoints up. */
