@@ -1,13 +1,16 @@
 /* A rank's life in the job: joining it, catching up, parking at the end, and ending it early. */
 #include <errno.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "rank/audit.h"
 #include "rank/hold.h"
 #include "rank/process.h"
 
@@ -109,6 +112,28 @@ static void show_lines_at_once(void)
     }
 }
 
+/* For dl_iterate_phdr: stops at the first of this library (1) and the C library (-1). */
+static int find_first(struct dl_phdr_info *object, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    const char *slash = strrchr(object->dlpi_name, '/');
+    const char *base = slash ? slash + 1 : object->dlpi_name;
+    if (strcmp(base, KEEL_RANK_LIBRARY) == 0)
+        return 1;
+    return strcmp(base, "libc.so.6") == 0 ? -1 : 0;
+}
+
+/* Behind the C library, Keel would not see the program's files, and could not take them back. */
+static enum keel_status check_interposed(struct keel_error *why)
+{
+    if (!keel_process.protect || dl_iterate_phdr(find_first, NULL) > 0)
+        return KEEL_OK;
+    return keel_fail(why, KEEL_ERR_ARGUMENT,
+                     "LD_PRELOAD has lost " KEEL_RANK_LIBRARY
+                     ", so the program cannot be protected; make the script "
+                     "that starts it add to LD_PRELOAD and not replace it, or use --protect none");
+}
+
 enum keel_status keel_rank_join(struct keel_error *why)
 {
     if (keel_process.joined)
@@ -119,6 +144,8 @@ enum keel_status keel_rank_join(struct keel_error *why)
     const int rank = launched ? papers.rank : 0;
     enum keel_status status = launched ? keel_process_greet(&papers, &stop_now, why)
                                        : keel_shm_create(&keel_process.shm, 1, LONE_LOG_BYTES, why);
+    if (!status)
+        status = check_interposed(why);
     if (!status)
         status =
             keel_engine_init(&keel_process.engine, &keel_process.shm.arena, rank, sound_alarm, NULL, why);

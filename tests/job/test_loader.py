@@ -63,6 +63,14 @@ def test_the_users_preload_is_kept(tmp_path):
     assert on_two_ranks(BUILD / "tests/hello", LD_PRELOAD=tool).count("seen") == 2
 
 
+def test_a_script_that_drops_the_preload_cannot_be_protected(tmp_path):
+    output(need("mpicc.mpich"), HELLO, cwd=tmp_path)
+    script = ["sh", "-c", "LD_PRELOAD= exec ./a.out"]
+    done = attempt(*KEEL_RUN, *script, cwd=tmp_path)
+    assert done.returncode == 1 and done.stderr.count("LD_PRELOAD has lost") == 1
+    assert_greets("--protect", "none", *script, cwd=tmp_path)
+
+
 def test_a_library_may_need_static_thread_storage(tmp_path):
     big = library(
         tmp_path,
