@@ -11,7 +11,10 @@ enum { CLOCK_SHARE = 100, LOG_SHARE = 20 };
 
 static void schedule(struct keel_recovery *recovery)
 {
-    const uint64_t automatic_ns = keel_max(LEAST_INTERVAL_NS, (CLOCK_SHARE - 1) * recovery->cost_ns);
+    /* A job that is rolled back more often than it takes checkpoints would never get on. */
+    const int halvings = recovery->rollbacks_since_commit;
+    const uint64_t automatic_ns = keel_max(
+        keel_max(LEAST_INTERVAL_NS, (CLOCK_SHARE - 1) * recovery->cost_ns) >> halvings, recovery->cost_ns);
     recovery->due_ns =
         recovery->now_ns + (recovery->config.interval_ns ? recovery->config.interval_ns : automatic_ns);
     recovery->affordable_ns = recovery->now_ns + (LOG_SHARE - 1) * recovery->cost_ns;

@@ -211,6 +211,18 @@ static void divergence_rolls_back_once(void **state)
     assert_true(DID(FINISH) && job.status == 1 && job.outcome == KEEL_OUTCOME_STOPPED);
 }
 
+static void each_rollback_brings_the_next_checkpoint_nearer(void **state)
+{
+    (void)state;
+    start(KEEL_PROTECT_CHECKPOINT, 0);
+    for (int rollbacks = 1; rollbacks <= 3; rollbacks++) {
+        kill_rank(0, 1);
+        bury_the_rest();
+        send_all(KEEL_EVENT_CAUGHT_UP);
+        assert_int_equal(keel_recovery_deadline(&job) - now_ns, 9900 * KEEL_MS >> rollbacks);
+    }
+}
+
 static void progress_forgives_earlier_deaths(void **state)
 {
     (void)state;
@@ -380,6 +392,7 @@ int main(void)
         cmocka_unit_test(a_death_abandons_a_checkpoint_and_the_next_waits_for_its_writers),
         cmocka_unit_test(a_rank_that_never_stops_is_named),
         cmocka_unit_test(divergence_rolls_back_once),
+        cmocka_unit_test(each_rollback_brings_the_next_checkpoint_nearer),
         cmocka_unit_test(progress_forgives_earlier_deaths),
         cmocka_unit_test(files_or_windows_can_forbid_a_replay),
         cmocka_unit_test(eviction_wins_over_recovery),
