@@ -1,6 +1,7 @@
 """Point-to-point, requests, communicators, caching, errors, and the beginning and end of MPI."""
 
 import pytest
+
 from harness import program, run
 
 FAMILIES = ["p2p", "requests", "communicators", "caching", "matching"]

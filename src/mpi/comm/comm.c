@@ -182,10 +182,10 @@ int keel_comm_give_and_end(struct keel_call *call, struct keel_comm *comm, MPI_C
 static int free_comm(const char *name, MPI_Comm *handle, bool together)
 {
     struct keel_call call = handle ? keel_call_on_comm(name, *handle) : keel_call_begin(name);
-    if (!keel_arg_pointer(&call, handle, "comm"))
+    struct keel_comm *comm = call.comm;
+    if (!keel_arg_pointer(&call, handle, "comm") || !comm)
         return keel_call_end(&call);
 
-    struct keel_comm *comm = call.comm;
     if (!comm->subject.object.destroy)
         keel_call_fail(&call, MPI_ERR_COMM, "comm is predefined, and cannot be freed");
     keel_attrs_clear(&call, &comm->subject.object, &comm->attrs);

@@ -45,13 +45,14 @@ static _Noreturn void die(const char *call_name, int code)
     keel_rank_abort(EXIT_FAILURE, reason);
 }
 
-#define INVOKE(type)                                                                        \
-    do {                                                                                    \
-        type handle = KEEL_HANDLE(type, bits);                                              \
-        if (handler->stateful)                                                              \
-            ((void (*)(type, int, void *))handler->function)(handle, code, handler->state); \
-        else                                                                                \
-            ((void (*)(type *, int *, ...))handler->function)(&handle, &code, NULL);        \
+#define INVOKE(type)                                                                               \
+    do {                                                                                           \
+        typedef type handle_type;                                                                  \
+        handle_type handle = KEEL_HANDLE(handle_type, bits);                                       \
+        if (handler->stateful)                                                                     \
+            ((void (*)(handle_type, int, void *))handler->function)(handle, code, handler->state); \
+        else                                                                                       \
+            ((void (*)(handle_type *, int *, ...))handler->function)(&handle, &code, NULL);        \
     } while (0)
 
 static int invoke(const struct keel_errhandler *handler, uint32_t bits, int code)
@@ -79,7 +80,7 @@ int keel_errhandler_run(struct keel_call *call, int code)
     uint32_t bits = subject->object.handle;
     if (!handler.function && subject->errhandler != &keel_errors_return)
         die(call->name, code);
-    if (call->holds_subject)
+    if (call->subject && call->holds_subject)
         keel_release(&call->subject->object);
     keel_rank_leave();
     return handler.function ? invoke(&handler, bits, code) : code;

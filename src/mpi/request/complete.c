@@ -153,10 +153,11 @@ __attribute__((cold)) static void fail_element(struct keel_call *call, MPI_Reque
 
 static inline struct requests arg_requests(struct keel_call *call, int count, const MPI_Request *handles)
 {
-    if (keel_arg_count(call, count, "count") && keel_arg_array(call, handles, count, "array_of_requests"))
-        for (int i = 0; i < count; i++)
-            if (KEEL_UNLIKELY(!keel_task_find(handles[i])))
-                fail_element(call, handles[i], i);
+    if (!keel_arg_count(call, count, "count") || !keel_arg_array(call, handles, count, "array_of_requests"))
+        return (struct requests){0};
+    for (int i = 0; i < count; i++)
+        if (KEEL_UNLIKELY(!keel_task_find(handles[i])))
+            fail_element(call, handles[i], i);
     return (struct requests){.handles = (MPI_Request *)handles, .count = count, .seen = keel_completions - 1};
 }
 
@@ -202,7 +203,7 @@ KEEL_INLINE int complete_all(const char *name, int count, const MPI_Request *han
 
     bool settled = settle(all_settled, &requests, manner);
     *flag = settled;
-    for (int i = 0; settled && i < count; i++)
+    for (int i = 0; settled && i < requests.count; i++)
         conclude_one_of(&call, requests.handles, i, status_at(statuses, i), manner);
     return keel_call_end(&call);
 }
@@ -217,7 +218,7 @@ static int complete_any(const char *name, int count, const MPI_Request *handles,
         return keel_call_end(&call);
 
     *flag = settle(any_settled, &requests, manner);
-    *index = *flag && requests.next < count ? requests.next : MPI_UNDEFINED;
+    *index = *flag && requests.next < requests.count ? requests.next : MPI_UNDEFINED;
     if (*index != MPI_UNDEFINED)
         conclude(&call, &requests.handles[*index], status, manner);
     else if (*flag)
@@ -237,13 +238,13 @@ static int complete_some(const char *name, int count, const MPI_Request *handles
     /* It takes all that has arrived, so that a server is fair to its clients. */
     if (manner == WAIT)
         settle(any_settled, &requests, WAIT);
-    struct requests rest = {.handles = requests.handles, .count = count};
+    struct requests rest = {.handles = requests.handles, .count = requests.count};
     keel_rank_test(all_settled, &rest);
 
     int done = 0;
     bool active = false;
-    for (int i = 0; i < count; i++) {
-        struct keel_task *task = keel_task_find(handles[i]);
+    for (int i = 0; i < requests.count; i++) {
+        struct keel_task *task = keel_task_find(requests.handles[i]);
         active |= task && task->active;
         if (is_done(task)) {
             indices[done] = i;
