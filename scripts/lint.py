@@ -69,7 +69,7 @@ def over(command: Command, files: list[Path]) -> list[Command]:
 
 def plan(files: list[Path], build: Path, whole: bool) -> Iterator[Check]:
     """Lazy, since clang-tidy needs the headers and the commands that the build writes."""
-    code = [path for path in files if path.suffix in (".c", ".h", ".cpp")]
+    code = [path for path in files if path.suffix in (".c", ".h", ".cpp", ".cxx")]
     shell = [path for path in files if path.suffix == ".sh" or has_interpreter(path, rb"(ba)?sh")]
     python = [path for path in files if path.suffix == ".py" or has_interpreter(path, rb"python3?")]
     typed = [path for path in python if "tests" not in path.parts]
