@@ -39,6 +39,7 @@ void keel_saver_warn(struct keel_saver *saver, const char *format, ...)
     va_start(arguments, format);
     (void)vsnprintf(what, sizeof what, format, arguments);
     va_end(arguments);
+    saver->restless = true;
     if (saver->request->warn)
         saver->request->warn(what);
 }
@@ -89,26 +90,50 @@ static void write_at(struct keel_saver *saver, const void *data, uint64_t bytes,
         keel_saver_fail(saver, result, "write", "the image");
 }
 
-/* Every byte goes through the buffer. The kernel and devices write to even a frozen process's memory, and
- * the checksum must be that of what the file gets. `fd` is for an extent that has no address. */
+/* Whether these bytes stay the same from their write to their checksum. Even in a frozen process the kernel
+ * updates each thread's control block, stopped threads use the ends of their stacks, and devices do as they
+ * like. */
+static bool lies_still(const struct keel_saver *saver, uint64_t address, uint64_t bytes)
+{
+    const uint64_t margin = 16 * KEEL_KIB;
+    for (const struct keel_thread *thread = keel_frozen_threads(); thread; thread = thread->next)
+        if (thread->thread_pointer + margin - address < bytes + 2 * margin ||
+            (uint64_t)thread->context + margin - address < bytes + 2 * margin)
+            return false;
+    return !saver->restless;
+}
+
+/* Pinned pages are those that a device may write to. */
+static bool has_pinned_pages(struct keel_saver *saver)
+{
+    return keel_table_read(&saver->text, "/proc/thread-self/status") < 0 ||
+           keel_text_field(saver->text.items, "\nVmPin:", 10) > 0;
+}
+
+/* Whole pieces that lie still are written from where they are, and hashed once the write has brought them
+ * into the cache. The rest is gathered in the buffer. `fd` is for an extent that has no address. */
 static void write_extent(struct keel_saver *saver, const struct keel_image_extent *extent, int fd)
 {
     struct keel_image_header *header = &saver->image.header;
     for (uint64_t done = 0; done < extent->bytes && saver->status == KEEL_OK;) {
         uint64_t bytes = keel_image_piece_bytes(header->bytes, extent->bytes - done);
-        char *piece = saver->buffer + header->bytes % KEEL_IMAGE_PIECE_BYTES;
+        uint64_t address = extent->address + done;
+        bool direct =
+            bytes == KEEL_IMAGE_PIECE_BYTES && !extent->of_file && lies_still(saver, address, bytes);
+        char *piece = direct ? keel_pointer(address) : saver->buffer + header->bytes % KEEL_IMAGE_PIECE_BYTES;
         long result = 0;
-        if (extent->address)
-            memcpy(piece, keel_pointer(extent->address + done), bytes);
-        else
+        if (!extent->address)
             result = keel_sys_transfer(SYS_pread64, fd, piece, bytes, extent->offset + done);
+        else if (!direct)
+            memcpy(piece, keel_pointer(address), bytes);
         if (result < 0)
             keel_saver_fail(saver, result, "read", "an unlinked file");
-        header->data_hash = keel_image_hash(header->data_hash, piece, bytes);
         header->bytes += bytes;
         done += bytes;
         if (header->bytes % KEEL_IMAGE_PIECE_BYTES == 0)
-            write_at(saver, saver->buffer, KEEL_IMAGE_PIECE_BYTES, header->bytes - KEEL_IMAGE_PIECE_BYTES);
+            write_at(saver, direct ? piece : saver->buffer, KEEL_IMAGE_PIECE_BYTES,
+                     header->bytes - KEEL_IMAGE_PIECE_BYTES);
+        header->data_hash = keel_image_hash(header->data_hash, piece, bytes);
     }
 }
 
@@ -133,6 +158,7 @@ static void write_data(struct keel_saver *saver)
     struct keel_image *image = &saver->image;
     memset(saver->buffer, 0, KEEL_IMAGE_DATA_OFFSET); /* an older image's header goes with the first piece */
     image->header.bytes = KEEL_IMAGE_DATA_OFFSET;
+    saver->restless |= has_pinned_pages(saver);
     expose_hidden_regions(saver, true);
     KEEL_TABLE_EACH(struct keel_image_extent, extent, &image->tables[KEEL_IMAGE_EXTENTS]) {
         int fd = extent->address ? -1 : keel_reopen(keel_image_file(image, extent->owner)->fd, O_RDONLY);

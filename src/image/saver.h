@@ -15,6 +15,7 @@ struct keel_saver {
     struct keel_image_save *request;
     struct keel_error *why;
     enum keel_status status; /* the first failure */
+    bool restless;           /* something outside the process may write to its memory */
     int pagemap_fd;
     _Alignas(16) char stack[128 * 1024];
 };
