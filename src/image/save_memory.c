@@ -84,10 +84,9 @@ static struct keel_image_extent whole_of(const struct keel_saver *saver,
 static void save_private_pages(struct keel_saver *saver, const struct keel_mapping *mapping,
                                const struct keel_image_region *region)
 {
-    /* Finding a few untouched pages costs more than writing them. */
-    uint64_t bytes = mapping->end - mapping->start;
-    uint64_t spare_bytes = region->kind == KEEL_REGION_ANONYMOUS ? bytes / 64 : 0;
-    if (mapping->copied_bytes + spare_bytes >= bytes)
+    /* Finding a few untouched pages costs more than writing them. The count is the whole mapping's, so at
+     * worst this stores as many zeroes as the parts that are left out hold. */
+    if (region->kind == KEEL_REGION_ANONYMOUS && mapping->copied_bytes + region->bytes / 64 >= region->bytes)
         keel_save_extent(saver, whole_of(saver, region));
     else if (mapping->copied_bytes || mapping->protection & PROT_WRITE)
         keel_save_copied_pages(saver, whole_of(saver, region));
