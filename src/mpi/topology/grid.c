@@ -113,7 +113,7 @@ int keel_mpi_cart_sub(MPI_Comm comm, const int *remain_dims, MPI_Comm *newcomm)
     const struct keel_topology *whole = keel_arg_topology(&call, MPI_CART);
     if (whole)
         keel_arg_array(&call, remain_dims, whole->grid.dimensions, "remain_dims");
-    if (!keel_arg_new_comm(&call, newcomm, "newcomm"))
+    if (!keel_arg_new_comm(&call, newcomm, "newcomm") || !whole)
         return keel_call_end(&call);
 
     int colour = 0;
@@ -200,7 +200,7 @@ int keel_mpi_cart_shift(MPI_Comm comm, int direction, int disp, int *rank_source
         keel_call_fail(&call, MPI_ERR_ARG, "direction is %d, but the grid has %d dimensions", direction,
                        topology->grid.dimensions);
     keel_arg_pointer(&call, rank_source, "rank_source");
-    if (keel_arg_pointer(&call, rank_dest, "rank_dest")) {
+    if (topology && keel_arg_pointer(&call, rank_dest, "rank_dest")) {
         *rank_source = shifted_rank(topology, call.comm->rank, direction, -(int64_t)disp);
         *rank_dest = shifted_rank(topology, call.comm->rank, direction, disp);
     }

@@ -82,7 +82,7 @@ void keel_give_numbers(struct keel_call *call, int *to, int room, const int *fro
 int keel_mpi_topo_test(MPI_Comm comm, int *status)
 {
     struct keel_call call = keel_query_on_comm("MPI_Topo_test", comm);
-    if (keel_arg_pointer(&call, status, "status"))
+    if (call.comm && keel_arg_pointer(&call, status, "status"))
         *status = call.comm->topology ? call.comm->topology->kind : MPI_UNDEFINED;
     return keel_call_end(&call);
 }
