@@ -7,6 +7,7 @@
 enum {
     SPIN_POLLS = 1024,
     INPUTS_PER_TEST = 256, /* so that a test ends under a flood */
+    INPUTS_PER_TURN = 64,  /* among waiting threads: a change of turn costs far more than an input */
     EMPTY_TESTS_PER_YIELD = 1024,
 };
 
@@ -71,8 +72,10 @@ static inline __attribute__((always_inline)) void wait_until(keel_ready_fn *read
     struct keel_engine *engine = &keel_process.engine;
     struct keel_idleness idleness = {0};
     keel_engine_begin(engine);
-    while (!ready(argument)) {
+    for (unsigned inputs = 0; !ready(argument);) {
+        bool turn_over = true;
         if (keel_engine_progress(engine, true)) {
+            turn_over = ++inputs % INPUTS_PER_TURN == 0;
             keel_rouse(&idleness);
             if (ready(argument))
                 return;
@@ -80,7 +83,7 @@ static inline __attribute__((always_inline)) void wait_until(keel_ready_fn *read
             keel_idle(&idleness);
         }
         keel_process_attend();
-        if (KEEL_UNLIKELY(keel_gate_contended()) && keel_process.caught_up)
+        if (turn_over && KEEL_UNLIKELY(keel_gate_contended()) && keel_process.caught_up)
             keel_gate_let_others_in();
     }
     keel_rouse(&idleness);
