@@ -4,6 +4,7 @@ from array import array
 from pathlib import Path
 
 import pytest
+
 from harness import Result, program, run
 
 RANKS = 3

@@ -1,6 +1,7 @@
 """One-sided communication."""
 
 import pytest
+
 from harness import program, run
 
 
