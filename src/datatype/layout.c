@@ -105,18 +105,20 @@ static size_t child_slots(const struct keel_layout *layout)
 static enum keel_status publish(struct keel_layout *layout, const struct keel_layout **made,
                                 struct keel_error *why)
 {
-    layout->references = 1;
     for (size_t i = 0; i < child_slots(layout); i++) {
-        const struct keel_layout *child = keel_layout_retain(keel_block_child(layout, i));
+        const struct keel_layout *child = keel_block_child(layout, i);
         if (child && child->depth >= layout->depth)
             layout->depth = child->depth + 1;
     }
     if (layout->depth > KEEL_LAYOUT_MAX_DEPTH) {
-        keel_layout_release(layout);
+        free(layout);
         return keel_fail(why, KEEL_ERR_UNSUPPORTED,
                          "the datatype has gaps at more than %d levels of nesting; describe it with fewer",
                          KEEL_LAYOUT_MAX_DEPTH);
     }
+    for (size_t i = 0; i < child_slots(layout); i++)
+        keel_layout_retain(keel_block_child(layout, i));
+    layout->references = 1;
     *made = layout;
     return KEEL_OK;
 }

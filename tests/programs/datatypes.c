@@ -68,12 +68,12 @@ static void large_counts_are_kept_apart(void)
 static void addresses_are_relative_to_bottom(void)
 {
     static int first = 3;
-    double second = 0.5;
+    long second = -5;
     MPI_Aint places[2];
     MPI_Datatype type;
     CHECK_OK(MPI_Get_address(&first, &places[0]));
     CHECK_OK(MPI_Get_address(&second, &places[1]));
-    CHECK_OK(MPI_Type_create_struct(2, (int[]){1, 1}, places, (MPI_Datatype[]){MPI_INT, MPI_DOUBLE}, &type));
+    CHECK_OK(MPI_Type_create_struct(2, (int[]){1, 1}, places, (MPI_Datatype[]){MPI_INT, MPI_LONG}, &type));
     CHECK_OK(MPI_Type_commit(&type));
     char packed[12];
     CHECK_OK(MPI_Pack(MPI_BOTTOM, 1, type, packed, sizeof packed, &(int){0}, MPI_COMM_SELF));

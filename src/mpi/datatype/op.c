@@ -249,7 +249,7 @@ int keel_mpi_reduce_local(const void *inbuf, void *inoutbuf, MPI_Count count, MP
 
     if (reducer.reduction.kernel) {
         reduce_with_kernel(&reducer.reduction, &in, &inout);
-    } else {
+    } else if (reducer.op) {
         keel_reducer_retain(&reducer);
         keel_callback_begin();
         reducer.reduction.user.call(&reducer.reduction, (void *)inbuf, inoutbuf, (size_t)count);

@@ -177,7 +177,7 @@ int keel_mpi_type_dup(MPI_Datatype oldtype, MPI_Datatype *newtype)
 {
     struct keel_call call = keel_call_begin("MPI_Type_dup");
     struct keel_type *old = keel_arg_type(&call, oldtype, "oldtype");
-    if (!keel_arg_pointer(&call, newtype, "newtype"))
+    if (!keel_arg_pointer(&call, newtype, "newtype") || !old)
         return keel_call_end(&call);
 
     struct keel_recipe recipe = {.combiner = MPI_COMBINER_DUP, .type_count = 1, .types = &old};

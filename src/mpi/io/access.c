@@ -156,7 +156,7 @@ int keel_access_end(const char *name, unsigned flags, MPI_File fh, MPI_Status *s
     struct keel_call call = keel_call_on_file(name, fh, &file);
     if (file && file->split_access != flags)
         keel_call_fail(&call, MPI_ERR_IO, "no split collective access of this kind has begun on fh");
-    if (keel_arg_status_out(&call, status)) {
+    if (file && keel_arg_status_out(&call, status)) {
         file->split_access = 0;
         fill(status, file->split_bytes);
     }

@@ -30,7 +30,7 @@ bool keel_io_agree(struct keel_call *call, struct keel_comm *comm, int64_t value
                        keel_class_text(error_class));
     else if (argument && votes[GREATEST] != ~votes[LEAST])
         keel_call_fail(call, MPI_ERR_NOT_SAME, "%s is %lld on one process and %lld on another", argument,
-                       (long long)~votes[LEAST], (long long)votes[GREATEST]);
+                       ~(long long)votes[LEAST], (long long)votes[GREATEST]);
     return keel_call_ok(call);
 }
 

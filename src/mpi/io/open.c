@@ -197,7 +197,7 @@ int keel_mpi_file_open(MPI_Comm comm, const char *filename, int amode, MPI_Info 
         return keel_call_end(&call);
     }
     file->comm = clone;
-    if (agreed && open_everywhere(&call, file, mode)) {
+    if (agreed && fh && open_everywhere(&call, file, mode)) {
         keel_shared_state_init(&file->shared, clone, file->pointer);
         *fh = KEEL_HANDLE(MPI_File, file->subject.object.handle);
     } else {
@@ -226,7 +226,7 @@ int keel_mpi_file_close(MPI_File *fh)
 {
     struct keel_file *file;
     struct keel_call call = keel_call_on_file("MPI_File_close", fh ? *fh : MPI_FILE_NULL, &file);
-    if (!file)
+    if (!fh || !file)
         return keel_call_end(&call);
     close_everywhere(&call, file);
 
