@@ -93,11 +93,13 @@ static void plan_exchange(const struct keel_restorer *restorer, struct bridge *b
 {
     const struct keel_image *image = &restorer->reader.image;
 
-    /* The vDSO goes by way of the stage, since its old and new places may overlap. */
+    /* The vDSO goes by way of the stage, since its old and new places may overlap. If it is not the image's,
+     * it stays there. */
     const struct keel_mapping *own = restorer->reader.maps.items;
-    for (size_t i = 0; i < region_count(restorer); i++)
-        if (keel_image_region(image, i)->kind == KEEL_REGION_KERNEL)
-            add_move(bridge, own++->start, keel_image_region(image, i)->bytes, restorer->staged[i]);
+    KEEL_TABLE_EACH(struct keel_mapping, part, &restorer->reader.maps)
+        add_move(bridge, part->start, part->end - part->start, keel_staged_vdso(restorer, part->start));
+    if (own && !restorer->reader.same_vdso)
+        bridge->handover.stage_bytes = keel_staged_vdso(restorer, own->start) - restorer->stage;
 
     uint64_t stage_end = restorer->stage + restorer->stage_bytes;
     add_step(bridge, SYS_munmap, (uint64_t[6]){0, restorer->stage});
@@ -105,7 +107,9 @@ static void plan_exchange(const struct keel_restorer *restorer, struct bridge *b
     level_mapping_top(restorer, bridge);
     for (size_t i = 0; i < region_count(restorer); i++) {
         const struct keel_image_region *region = keel_image_region(image, i);
-        if (restorer->staged[i])
+        if (region->kind == KEEL_REGION_KERNEL && own && restorer->reader.same_vdso)
+            add_move(bridge, keel_staged_vdso(restorer, own++->start), region->bytes, region->start);
+        else if (restorer->staged[i])
             add_move(bridge, restorer->staged[i], region->bytes, region->start);
         else
             add_reservation(bridge, region);
@@ -119,7 +123,8 @@ static void plan_exchange(const struct keel_restorer *restorer, struct bridge *b
 
 static uint64_t bridge_bytes(const struct keel_restorer *restorer)
 {
-    size_t most_steps = 2 * region_count(restorer) + 5;
+    size_t most_steps =
+        region_count(restorer) + KEEL_TABLE_COUNT(&restorer->reader.maps, struct keel_mapping) + 5;
     return keel_round_up(sizeof(struct bridge) + most_steps * sizeof(struct keel_machine_step),
                          KEEL_PAGE_BYTES);
 }
@@ -215,16 +220,26 @@ static bool addresses_are_random(long persona)
     return setting != '0' && persona >= 0 && !(persona & ADDR_NO_RANDOMIZE);
 }
 
-/* Has the kernel start its mappings at the highest address that it could have drawn for the saved process:
- * no random shift, but the room that it leaves for the stack's. The restore puts both settings back. */
-void keel_image_prepare_exec(void)
+/* At exec the kernel starts the mappings below the room for the stack. This has it choose the highest address
+ * that it could have drawn for the saved process: no random shift, but the room that it leaves for the
+ * stack's. The restore puts both settings back, and judges the image. */
+void keel_image_prepare_exec(const char *path)
 {
-    long persona = KEEL_SYS(personality, -1);
+    struct keel_image_header header = {0};
+    int fd = keel_sys_open(path, O_RDONLY | O_NONBLOCK);
+    KEEL_SYS(read, fd, &header, sizeof header);
+    KEEL_SYS(close, fd);
     struct rlimit stack = {0};
-    if (!addresses_are_random(persona) || KEEL_SYS(getrlimit, RLIMIT_STACK, &stack) < 0)
+    if (header.header_hash != keel_image_header_hash(&header) ||
+        KEEL_SYS(getrlimit, RLIMIT_STACK, &stack) < 0)
         return;
-    if (stack.rlim_cur != RLIM_INFINITY)
-        stack.rlim_cur += STACK_RANDOM_BYTES;
+    stack.rlim_cur = keel_min(header.stack_limit, stack.rlim_max);
+    KEEL_SYS(setrlimit, RLIMIT_STACK, &stack);
+
+    long persona = KEEL_SYS(personality, -1);
+    if (!addresses_are_random(persona))
+        return;
+    stack.rlim_cur += keel_min(STACK_RANDOM_BYTES, RLIM_INFINITY - stack.rlim_cur);
     if (KEEL_SYS(setrlimit, RLIMIT_STACK, &stack) == 0)
         KEEL_SYS(personality, persona | ADDR_NO_RANDOMIZE);
 }

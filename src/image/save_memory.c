@@ -4,6 +4,7 @@
 
 #include "image/saver.h"
 #include "image/sys.h"
+#include "image/threads.h"
 
 #define STACK_GUARD_BYTES KEEL_MIB
 
@@ -83,7 +84,9 @@ static struct keel_image_extent whole_of(const struct keel_saver *saver,
 static void save_private_pages(struct keel_saver *saver, const struct keel_mapping *mapping,
                                const struct keel_image_region *region)
 {
-    if (mapping->copied_bytes == mapping->end - mapping->start)
+    /* Finding a few untouched pages costs more than writing them. The count is the whole mapping's, so at
+     * worst this stores as many zeroes as the parts that are left out hold. */
+    if (region->kind == KEEL_REGION_ANONYMOUS && mapping->copied_bytes + region->bytes / 64 >= region->bytes)
         keel_save_extent(saver, whole_of(saver, region));
     else if (mapping->copied_bytes || mapping->protection & PROT_WRITE)
         keel_save_copied_pages(saver, whole_of(saver, region));
@@ -124,6 +127,15 @@ static void save_shared_unlinked_file(struct keel_saver *saver, const struct kee
     keel_save_readable_pages(saver, whole, lives_in_memory(mapping->name));
 }
 
+static void save_vdso(struct keel_saver *saver, struct keel_image_region *region)
+{
+    region->kind = KEEL_REGION_KERNEL;
+    if (region->protection & PROT_EXEC)
+        keel_save_extent(saver, whole_of(saver, region));
+    for (const struct keel_thread *thread = keel_frozen_threads(); thread; thread = thread->next)
+        saver->image.header.inside_vdso |= thread->interrupted_at - region->start < region->bytes;
+}
+
 static void save_part(struct keel_saver *saver, const struct keel_mapping *mapping, uint64_t start,
                       uint64_t end)
 {
@@ -136,7 +148,7 @@ static void save_part(struct keel_saver *saver, const struct keel_mapping *mappi
     if (!region)
         return;
     if (keel_mapping_is_kernels(mapping)) {
-        region->kind = KEEL_REGION_KERNEL;
+        save_vdso(saver, region);
         return;
     }
     switch (backing_of(mapping)) {
@@ -185,11 +197,11 @@ static void save_mapping(struct keel_saver *saver, const struct keel_mapping *ma
     }
 }
 
-static uint64_t stack_floor(const struct keel_mapping *stack)
+static uint64_t soft_limit(int resource)
 {
     struct rlimit limit = {0};
-    KEEL_SYS(getrlimit, RLIMIT_STACK, &limit);
-    return stack->end - keel_min(limit.rlim_cur, stack->end / 2) - STACK_GUARD_BYTES;
+    KEEL_SYS(getrlimit, resource, &limit);
+    return limit.rlim_cur;
 }
 
 void keel_save_memory(struct keel_saver *saver)
@@ -202,6 +214,7 @@ void keel_save_memory(struct keel_saver *saver)
         return;
     }
     struct keel_image_header *header = &saver->image.header;
+    header->stack_limit = soft_limit(RLIMIT_STACK);
     struct keel_mapping mapping;
     for (char *text = saver->text.items; saver->status == KEEL_OK && keel_maps_next(&text, &mapping);) {
         if (strcmp(mapping.name, "[vsyscall]") == 0)
@@ -209,10 +222,13 @@ void keel_save_memory(struct keel_saver *saver)
         if (mapping.end > KEEL_ADDRESS_END)
             keel_saver_fail(saver, -ENOTSUP, "save", "memory at addresses of more than 47 bits");
         if (strcmp(mapping.name, "[stack]") == 0)
-            header->stack_floor = stack_floor(&mapping);
+            header->stack_floor =
+                mapping.end - keel_min(header->stack_limit, mapping.end / 2) - STACK_GUARD_BYTES;
         keel_maps_track_top(&mapping, &header->mapping_top);
         keel_maps_track_vdso(&mapping, &header->vdso_hash);
         save_mapping(saver, &mapping);
     }
+    if (soft_limit(RLIMIT_AS) != RLIM_INFINITY)
+        header->mapping_top = 0; /* the reservation that a restore makes there would count against it */
     KEEL_SYS(close, saver->pagemap_fd);
 }

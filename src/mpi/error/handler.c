@@ -45,16 +45,17 @@ static _Noreturn void die(const char *call_name, int code)
     keel_rank_abort(EXIT_FAILURE, reason);
 }
 
-#define INVOKE(type)                                                                        \
-    do {                                                                                    \
-        type handle = KEEL_HANDLE(type, bits);                                              \
-        if (handler->stateful)                                                              \
-            ((void (*)(type, int, void *))handler->function)(handle, code, handler->state); \
-        else                                                                                \
-            ((void (*)(type *, int *, ...))handler->function)(&handle, &code, NULL);        \
+#define INVOKE(type)                                                                               \
+    do {                                                                                           \
+        typedef type handle_type;                                                                  \
+        handle_type handle = KEEL_HANDLE(handle_type, bits);                                       \
+        if (handler->stateful)                                                                     \
+            ((void (*)(handle_type, int, void *))handler->function)(handle, code, handler->state); \
+        else                                                                                       \
+            ((void (*)(handle_type *, int *, ...))handler->function)(&handle, &code, NULL);        \
     } while (0)
 
-static void invoke(const struct keel_errhandler *handler, uint32_t bits, int code)
+static int invoke(const struct keel_errhandler *handler, uint32_t bits, int code)
 {
     int number = (int)bits;
     if (handler->language != KEEL_C)
@@ -67,10 +68,11 @@ static void invoke(const struct keel_errhandler *handler, uint32_t bits, int cod
         INVOKE(MPI_File);
     else
         INVOKE(MPI_Session);
+    return code;
 }
 
 /* The handler runs last, from a copy, so it may free anything, throw or jump away. */
-void keel_errhandler_run(struct keel_call *call, int code)
+int keel_errhandler_run(struct keel_call *call, int code)
 {
     struct keel_subject *subject =
         call->subject && call->subject->errhandler ? call->subject : default_subject();
@@ -78,11 +80,10 @@ void keel_errhandler_run(struct keel_call *call, int code)
     uint32_t bits = subject->object.handle;
     if (!handler.function && subject->errhandler != &keel_errors_return)
         die(call->name, code);
-    if (call->holds_subject)
+    if (call->subject && call->holds_subject)
         keel_release(&call->subject->object);
     keel_rank_leave();
-    if (handler.function)
-        invoke(&handler, bits, code);
+    return handler.function ? invoke(&handler, bits, code) : code;
 }
 
 void keel_subject_use(struct keel_subject *subject, struct keel_errhandler *handler)

@@ -26,6 +26,13 @@ void keel_topology_give(struct keel_call *call, struct keel_comm *comm, struct k
         keel_object_free(&comm->subject.object);
 }
 
+bool keel_arg_new_comm(struct keel_call *call, MPI_Comm *handle, const char *argument)
+{
+    if (handle)
+        *handle = MPI_COMM_NULL;
+    return keel_arg_pointer(call, handle, argument);
+}
+
 struct keel_comm *keel_comm_of_first(struct keel_call *call, int size)
 {
     struct keel_comm *parent = call->comm;
@@ -75,7 +82,7 @@ void keel_give_numbers(struct keel_call *call, int *to, int room, const int *fro
 int keel_mpi_topo_test(MPI_Comm comm, int *status)
 {
     struct keel_call call = keel_query_on_comm("MPI_Topo_test", comm);
-    if (keel_arg_pointer(&call, status, "status"))
+    if (call.comm && keel_arg_pointer(&call, status, "status"))
         *status = call.comm->topology ? call.comm->topology->kind : MPI_UNDEFINED;
     return keel_call_end(&call);
 }
