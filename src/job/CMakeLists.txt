@@ -1,5 +1,5 @@
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(JOB_LIBRARIES REQUIRED IMPORTED_TARGET hwloc jansson)
+pkg_check_modules(JOB_LIBRARIES REQUIRED IMPORTED_TARGET hwloc jansson libsodium)
 find_library(LIBEV ev REQUIRED)
 
 keel_layer(job keel_recovery keel_transport keel_image PkgConfig::JOB_LIBRARIES ${LIBEV})

@@ -30,7 +30,8 @@ struct keel_bell {
     /* Whether read frames are kept and inputs journalled. The agent may clear it at any time, and sets
      * it only while the rank is stopped. */
     _Atomic uint32_t logging;
-    /* Whether the rank is on another host. Set before any rank starts. */
+    /* The number of the rank's host, and whether that is another than this. Set before any rank starts. */
+    int32_t host;
     uint32_t far;
     /* Raised by the agent after it has written a struct keel_whereabouts. */
     _Atomic uint32_t moves;

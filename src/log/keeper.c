@@ -30,11 +30,13 @@ static bool is_far(const struct keel_keeper *keeper, int rank)
     return keel_arena_bell(keeper->arena, rank)->far;
 }
 
-void keel_keeper_place(struct keel_keeper *keeper, const bool *far, uint64_t password)
+void keel_keeper_place(struct keel_keeper *keeper, const int *hosts, int here, uint64_t password)
 {
     keel_arena_shape(keeper->arena)->password = password;
-    for (int rank = 0; rank < keeper->arena->ranks; rank++)
-        keel_arena_bell(keeper->arena, rank)->far = far[rank];
+    for (int rank = 0; rank < keeper->arena->ranks; rank++) {
+        keel_arena_bell(keeper->arena, rank)->host = hosts[rank];
+        keel_arena_bell(keeper->arena, rank)->far = hosts[rank] != here;
+    }
 }
 
 void keel_keeper_publish(struct keel_keeper *keeper, int rank, const void *address, size_t bytes)

@@ -27,11 +27,11 @@ struct keel_keeper {
 void keel_keeper_init(struct keel_keeper *keeper, struct keel_arena *arena, struct keel_sink spill,
                       uint64_t spill_limit_bytes);
 
-/* For a job on several hosts, before any rank starts: `far` has a flag for each rank of the job that is on
- * another host, and `password` is as in struct keel_shape. The other functions take this host's ranks only.
- * A rank's journal holds the frames that it took from other hosts, so a replay needs nothing of their
- * keepers, and the flags for far ranks in keel_keeper_spill stay false. */
-void keel_keeper_place(struct keel_keeper *keeper, const bool *far, uint64_t password);
+/* For a job on several hosts, before any rank starts: `hosts` gives each rank of the job its host's number,
+ * `here` is this host's, and `password` is as in struct keel_shape. The other functions take this host's
+ * ranks only. A rank's journal holds the frames that it took from other hosts, so a replay needs nothing of
+ * their keepers, and the flags for far ranks in keel_keeper_spill stay false. */
+void keel_keeper_place(struct keel_keeper *keeper, const int *hosts, int here, uint64_t password);
 
 /* Gives this host's ranks the address that a far rank has sent in KEEL_LINK_ADDRESS. They connect anew, and
  * send again whatever it has not acknowledged. */

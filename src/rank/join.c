@@ -175,6 +175,11 @@ enum keel_status keel_rank_join(struct keel_error *why)
     return KEEL_OK;
 }
 
+int keel_rank_host(int rank)
+{
+    return keel_arena_bell(&keel_process.shm.arena, rank)->host;
+}
+
 void keel_rank_may_exit(bool may)
 {
     keel_process.may_exit = may;

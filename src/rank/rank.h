@@ -29,6 +29,9 @@ void keel_rank_leave(void);
  * checkpoint. Later calls do nothing. The rank stays in the job until the process exits. */
 enum keel_status keel_rank_join(struct keel_error *why);
 
+/* A number that the ranks on one host have in common, and no others. A rollback may change it. */
+int keel_rank_host(int rank);
+
 /* Says whether the program may exit now: true after its last finalisation, false again if it
  * initialises anew. An exit at any other time ends the job with an error. */
 void keel_rank_may_exit(bool may);

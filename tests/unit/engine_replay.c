@@ -128,11 +128,11 @@ static void start_world(uint64_t log_limit_bytes, int host_count)
     hosts = host_count;
     network.flight_count = 0;
     for (int host = 0; host < hosts; host++) {
-        bool far[RANKS];
+        int places[RANKS];
         for (int rank = 0; rank < RANKS; rank++)
-            far[rank] = rank % hosts != host;
+            places[rank] = rank % hosts;
         world_init(&worlds[host], RANKS, log_limit_bytes);
-        keel_keeper_place(&worlds[host].keeper, far, 12345);
+        keel_keeper_place(&worlds[host].keeper, places, host, 12345);
         keel_keeper_set_logging(&worlds[host].keeper, true);
     }
     for (int rank = 0; rank < RANKS; rank++)

@@ -97,12 +97,11 @@ int keel_mpi_intercomm_merge(MPI_Comm intercomm, int high, MPI_Comm *newintracom
 }
 
 /* The one piece of hardware that ranks are known to share, wherever they are restored, is their host's
- * memory; and a job has one host. */
+ * memory: the ranks of a host are only ever moved together. */
 static int colour_of_type(struct keel_call *call, int split_type, const struct keel_info *info)
 {
-    enum { THE_HOST = 0 };
     if (split_type == MPI_COMM_TYPE_SHARED)
-        return THE_HOST;
+        return keel_rank_host(keel_self.rank);
     if (split_type == MPI_UNDEFINED || split_type == MPI_COMM_TYPE_HW_UNGUIDED)
         return MPI_UNDEFINED;
     if (split_type != MPI_COMM_TYPE_HW_GUIDED && split_type != MPI_COMM_TYPE_RESOURCE_GUIDED) {
@@ -111,7 +110,7 @@ static int colour_of_type(struct keel_call *call, int split_type, const struct k
     }
     const char *resource = keel_info_find(info, "mpi_hw_resource_type");
     if (resource)
-        return strcmp(resource, "mpi_shared_memory") == 0 ? THE_HOST : MPI_UNDEFINED;
+        return strcmp(resource, "mpi_shared_memory") == 0 ? keel_rank_host(keel_self.rank) : MPI_UNDEFINED;
     const char *pset =
         split_type == MPI_COMM_TYPE_RESOURCE_GUIDED ? keel_info_find(info, "mpi_pset_name") : NULL;
     int first, size;

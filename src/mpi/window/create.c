@@ -74,6 +74,12 @@ static void unshare(struct keel_window *window, bool reserved)
 static void share(struct keel_call *call, struct keel_window *window, const struct keel_info *hints)
 {
     struct keel_comm *comm = window->comm;
+    for (int member = 0; member < comm->size; member++)
+        if (keel_rank_host(keel_member(&comm->partners, member)) != keel_rank_host(keel_self.rank)) {
+            keel_call_fail(call, MPI_ERR_RMA_SHARED,
+                           "comm spans several hosts; split it by MPI_COMM_TYPE_SHARED");
+            return;
+        }
     const char *apart = keel_info_find(hints, "alloc_shared_noncontig");
     const uint64_t unit = largest(call, window, apart && !strcmp(apart, "true") ? PAGE_BYTES : 1);
     for (int member = 0; member < comm->size; member++)
