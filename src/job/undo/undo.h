@@ -8,6 +8,7 @@
 #define KEEL_JOB_UNDO_UNDO_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -29,6 +30,8 @@ struct keel_undo_config {
     /* The saved copies near their limit, or a change could not be saved: take a checkpoint soon.
      * Called from keel_undo_serve; may be NULL. */
     void (*want_checkpoint)(void *context);
+    /* For that host's keel_relay_take (relay.h). May be NULL if no host is ever added. */
+    void (*to_host)(void *context, int host, const void *bytes, size_t size);
 };
 
 /* For a new job, and for a resumed one, whose records it verifies without changing anything; follow that
@@ -68,5 +71,20 @@ void keel_undo_caught_up(struct keel_undo *undo, int rank);
 /* For a rollback, a restart or a resume: once all ranks are dead, and before any starts again. On failure
  * the job must stop. Calling it again, here or after a resume, goes on where it left off. */
 enum keel_status keel_undo_all(struct keel_undo *undo, struct keel_error *why);
+
+/* Other hosts, by any numbers from 0 up. The calls above reach them through `to_host`. */
+
+/* Once its relay is open, and before any rank starts there. `name` is for messages, and is copied. */
+void keel_undo_add_host(struct keel_undo *undo, int host, const char *name);
+
+/* A message from that host's relay, at any alignment. */
+void keel_undo_from_host(struct keel_undo *undo, int host, const void *bytes, size_t size);
+
+/* Whether its ranks can go on elsewhere from the last checkpoint: not if they keep files on its own disks. */
+bool keel_undo_may_leave_host(struct keel_undo *undo, int host, struct keel_error *why);
+
+/* It is lost or evacuated. Follow that with keel_undo_all, not before its lease has run out or its ranks are
+ * known to be dead; this fails if they could not leave. */
+void keel_undo_drop_host(struct keel_undo *undo, int host);
 
 #endif
