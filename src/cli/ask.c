@@ -1,4 +1,4 @@
-/* keel status, checkpoint and suspend: requests to a running job. */
+/* keel status, checkpoint, suspend and evacuate: requests to a running job. */
 #include <stdio.h>
 #include <string.h>
 
@@ -67,6 +67,15 @@ static void print_suspension(const json_t *suspension)
            text(suspension, "store"));
 }
 
+static void print_evacuation(const json_t *evacuation)
+{
+    if (json_is_string(json_object_get(evacuation, "to")))
+        printf("the ranks of %s go on on %s, from checkpoint %lld\n", text(evacuation, "host"),
+               text(evacuation, "to"), number(evacuation, "number"));
+    else
+        printf("%s had no ranks, and has left the job\n", text(evacuation, "host"));
+}
+
 static void print_json(const json_t *answer)
 {
     json_dumpf(answer, stdout, JSON_REAL_PRECISION(12));
@@ -77,7 +86,7 @@ static int ask(const char *command, enum keel_request_kind request, void (*print
                char *const *words)
 {
     struct keel_error why;
-    const char *job = NULL;
+    const char *job = NULL, *host = request == KEEL_REQUEST_EVACUATE ? NULL : "";
     for (; *words; words++) {
         if (!strcmp(*words, "--help") || !strcmp(*words, "-h"))
             return keel_cli_help(command);
@@ -87,6 +96,8 @@ static int ask(const char *command, enum keel_request_kind request, void (*print
             job = *words + strlen("--store=");
         } else if (!job && !strcmp(*words, "--store") && words[1]) {
             job = *++words;
+        } else if (!host && **words != '-') {
+ host = *words;
         } else if (!job && **words != '-') {
             job = *words;
         } else {
@@ -96,7 +107,9 @@ static int ask(const char *command, enum keel_request_kind request, void (*print
         }
     }
     json_t *answer;
-    if (keel_control_ask(job, request, &answer, &why))
+    if (!host)
+        keel_fail(&why, KEEL_ERR_ARGUMENT, "no host was given: keel evacuate HOST [DIR | PID]");
+    if (!host || keel_control_ask(job, request, host, &answer, &why))
         return keel_cli_refuse(&why);
     print(answer);
     json_decref(answer);
@@ -116,4 +129,9 @@ int keel_cli_checkpoint(char *const *words)
 int keel_cli_suspend(char *const *words)
 {
     return ask("suspend", KEEL_REQUEST_SUSPEND, print_suspension, words);
+}
+
+int keel_cli_evacuate(char *const *words)
+{
+    return ask("evacuate", KEEL_REQUEST_EVACUATE, print_evacuation, words);
 }

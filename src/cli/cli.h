@@ -11,6 +11,8 @@ int keel_cli_resume(char *const *words);
 int keel_cli_status(char *const *words);
 int keel_cli_checkpoint(char *const *words);
 int keel_cli_suspend(char *const *words);
+int keel_cli_evacuate(char *const *words);
+int keel_cli_agent(char *const *words);
 
 /* Prints the help of one command, or of all for NULL. Returns the exit status. */
 int keel_cli_help(const char *command);

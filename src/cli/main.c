@@ -18,6 +18,7 @@ static const struct command {
      keel_cli_status},
     {"checkpoint", "[DIR | PID]", "make a running job take a checkpoint now", keel_cli_checkpoint},
     {"suspend", "[DIR | PID]", "make a running job take a checkpoint and stop", keel_cli_suspend},
+    {"evacuate", "HOST [DIR | PID]", "move a running job's ranks off that host, losing no work", keel_cli_evacuate},
 };
 
 int keel_cli_help(const char *name)
@@ -41,6 +42,7 @@ int keel_cli_help(const char *name)
         puts("\nExamples:\n"
              "  keel run -n 4 ./simulation input.dat\n"
              "  keel run -n 4 --kill 2@1.5s ./simulation input.dat\n"
+             "  keel run --hosts a:4,b:4 --spare c ./simulation input.dat\n"
              "  keel run -n 4 --store job.keel ./simulation input.dat; keel resume job.keel");
     return 0;
 }
@@ -68,6 +70,8 @@ static int dispatch(char **argv)
         keel_fail(&why, KEEL_ERR_ARGUMENT, "no command was given; see keel --help");
         return keel_cli_refuse(&why);
     }
+    if (!strcmp(name, "agent"))
+        return keel_cli_agent(argv + 2);
     if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help"))
         return keel_cli_help(NULL);
     for (const struct command *command = commands; command < commands + KEEL_COUNT_OF(commands); command++)

@@ -1,4 +1,4 @@
-/* keel run and keel resume. */
+/* keel run and keel resume, and keel agent, which they run on other hosts. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,6 +6,8 @@
 
 #include "cli/cli.h"
 #include "job/job.h"
+#include "job/outpost/outpost.h"
+#include "job/units.h"
 
 int keel_cli_run(char *const *words)
 {
@@ -117,4 +119,16 @@ int keel_cli_resume(char *const *words)
         keel_store_open(path, build, &store, &why))
         return keel_cli_refuse(&why);
     return resume(store, words);
+}
+
+/* The build stays the first word in every version, so that each can say that it is the wrong one. */
+int keel_cli_agent(char *const *words)
+{
+    struct keel_error why;
+    int host;
+    if (!words[0] || !words[1] || !words[2] || !keel_parse_count(words[2], &host))
+        keel_fail(&why, KEEL_ERR_ARGUMENT, "keel agent is for keel run of version " KEEL_VERSION " to start");
+    else if (!keel_outpost_run(words[0], words[1], host, &why))
+        return 0;
+    return keel_cli_refuse(&why);
 }

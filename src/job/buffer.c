@@ -70,12 +70,20 @@ static const char *take(struct keel_reader *reader, size_t size)
     return reader->bytes - size;
 }
 
+bool keel_reader_copy(struct keel_reader *reader, void *to, size_t size)
+{
+    const char *bytes = take(reader, size);
+    if (bytes)
+        memcpy(to, bytes, size);
+    else
+        memset(to, 0, size);
+    return bytes;
+}
+
 uint64_t keel_reader_number(struct keel_reader *reader)
 {
-    uint64_t number = 0;
-    const char *bytes = take(reader, sizeof number);
-    if (bytes)
-        memcpy(&number, bytes, sizeof number);
+    uint64_t number;
+    keel_reader_copy(reader, &number, sizeof number);
     return number;
 }
 

@@ -30,6 +30,7 @@ struct keel_reader {
     bool failed;
 };
 
+bool keel_reader_copy(struct keel_reader *reader, void *to, size_t size);
 uint64_t keel_reader_number(struct keel_reader *reader);
 const char *keel_reader_bytes(struct keel_reader *reader, size_t *size);
 /* A copy for the caller to free, or NULL for "". */

@@ -8,6 +8,7 @@
 
 #include "job/buffer.h"
 #include "job/descriptor.h"
+#include "job/hosts/list.h"
 #include "job/units.h"
 
 /* A name is keel-job-UID-pPID-sDEVICE.INODE-RANDOM. */
@@ -83,15 +84,16 @@ static enum keel_status connect_to(const char *job, int *fd, struct keel_error *
     return KEEL_OK;
 }
 
-enum keel_status keel_control_ask(const char *job, enum keel_request_kind request, json_t **answer,
+enum keel_status keel_control_ask(const char *job, enum keel_request_kind request, const char *host, json_t **answer,
                                   struct keel_error *why)
 {
     int fd = -1;
     const enum keel_status status = connect_to(job, &fd, why);
     if (status)
         return status;
-    const char byte = (char)request;
-    *answer = send(fd, &byte, 1, MSG_NOSIGNAL) == 1 ? json_loadfd(fd, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
+    char line[1 + KEEL_HOST_NAME_BYTES];
+    snprintf(line, sizeof line, "%c%s", request, host);
+    *answer = send(fd, line, strlen(line), MSG_NOSIGNAL) > 0 ? json_loadfd(fd, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
     close(fd);
     if (!*answer)
         return keel_fail(why, KEEL_ERR_SYSTEM, "the job ended without an answer");

@@ -8,14 +8,14 @@
 #include "base/clock.h"
 #include "job/units.h"
 
-enum kind { COUNT, CHOICE, SIZE, TIME, PATH, DRILL };
+enum kind { COUNT, CHOICE, SIZE, TIME, PATH, TEXT, NAME, DRILL };
 
 struct setting {
     const char *name, *aliases[3];
     const char *variable;
     enum kind kind;
     size_t offset;
-    const char *value;    /* in the help; a CHOICE's words, in the order of its enumeration */
+    const char *value;    /* in the help; a CHOICE's words, in the order of its enumeration, or a NAME's */
     const char *standard; /* the default, as a user would write it */
     uint64_t least;
     bool fixed;   /* for the life of the job, through any resume */
@@ -35,7 +35,7 @@ static const struct setting table[] = {
      .standard = "1",
      .fixed = true,
      .lasting = true,
-     .help = "the number of ranks"},
+     .help = "the number of ranks; if hosts are given, one for each of their slots"},
     {.name = "--protect",
      .variable = "KEEL_PROTECT",
      .kind = CHOICE,
@@ -96,6 +96,59 @@ static const struct setting table[] = {
      .standard = "core",
      .lasting = true,
      .help = "whether each rank gets its own share of the cores, where there are enough"},
+    {.name = "--hosts",
+     .aliases = {"--host", "-host", "-hosts"},
+     .variable = "KEEL_HOSTS",
+     .kind = TEXT,
+     .offset = FIELD(hosts),
+     .value = "HOST[:SLOTS],...",
+     .lasting = true,
+     .help = "where the ranks run; without it, in the Slurm allocation or on this host"},
+    {.name = "--hostfile",
+     .aliases = {"-hostfile", "-f", "-machinefile"},
+     .variable = "KEEL_HOSTFILE",
+     .kind = PATH,
+     .offset = FIELD(hostfile),
+     .value = "FILE",
+     .help = "the same from a file, in Open MPI's form or MPICH's"},
+    {.name = "--spare",
+     .variable = "KEEL_SPARE",
+     .kind = TEXT,
+     .offset = FIELD(spares),
+     .value = "HOST,...",
+     .lasting = true,
+     .help = "hosts that wait to take over the ranks of one that is lost or evacuated"},
+    {.name = "--launcher",
+     .variable = "KEEL_LAUNCHER",
+     .kind = TEXT,
+     .offset = FIELD(launcher),
+     .value = "COMMAND",
+     .lasting = true,
+     .help = "what starts Keel on another host, called as ssh is; without it srun in Slurm, else ssh"},
+    {.name = "--transport",
+     .variable = "KEEL_TRANSPORT",
+     .kind = NAME,
+     .offset = FIELD(transport),
+     .value = "auto|ucx|ofi",
+     .standard = "auto",
+     .lasting = true,
+     .help = "what carries messages between hosts: UCX, libfabric, or the first of them that works"},
+    {.name = "--interface",
+     .variable = "KEEL_INTERFACE",
+     .kind = TEXT,
+     .offset = FIELD(interface),
+     .value = "DEVICE",
+     .lasting = true,
+     .help = "the network device of this host through which the others are to reach it"},
+    {.name = "--host-timeout",
+     .variable = "KEEL_HOST_TIMEOUT",
+     .kind = TIME,
+     .offset = FIELD(host_timeout_ns),
+     .value = "TIME",
+     .standard = "auto",
+     .least = 100 * KEEL_MS,
+     .lasting = true,
+     .help = "for how long a host may be silent before it is given up; auto is 4s"},
     {.name = "--kill",
      .variable = "KEEL_KILL",
      .kind = DRILL,
@@ -107,12 +160,6 @@ static const struct setting table[] = {
      .offset = FIELD(events),
      .value = "FILE",
      .help = "write what happens there, one JSON object a line"},
-};
-
-/* Options of jobs on several hosts. */
-static const char *const unsupported[] = {
-    "--hosts", "--hostfile", "--spare", "--launcher", "--transport", "--aggregators",
-    "--host",  "-host",      "-hosts",  "-hostfile",  "-f",          "-machinefile",
 };
 
 /* The `index`-th of words joined by bars; NULL past the last. */
@@ -188,12 +235,16 @@ static enum keel_status set(struct keel_settings *settings, const struct setting
     void *field = (char *)settings + setting->offset;
     switch (setting->kind) {
     case COUNT:
+        settings->ranks_given = true;
         if (keel_parse_count(text, field) && *(int *)field >= 1 && *(int *)field <= KEEL_MAX_RANKS)
             return KEEL_OK;
         return keel_fail(why, KEEL_ERR_ARGUMENT, "%s takes a number of ranks from 1 to %d, not '%s'", source,
                          KEEL_MAX_RANKS, text);
     case CHOICE:
-        if (parse_choice(setting->value, text, field))
+    case NAME:
+        if (setting->kind == NAME)
+            *(const char **)field = text;
+        if (parse_choice(setting->value, text, setting->kind == NAME ? &(int){0} : field))
             return KEEL_OK;
         return keel_fail(why, KEEL_ERR_ARGUMENT, "%s takes one of %s, not '%s'", source, setting->value,
                          text);
@@ -203,6 +254,9 @@ static enum keel_status set(struct keel_settings *settings, const struct setting
     case PATH:
         *(const char **)field = text;
         return *text ? KEEL_OK : keel_fail(why, KEEL_ERR_ARGUMENT, "%s takes a path, which is empty", source);
+    case TEXT:
+        *(const char **)field = text;
+        return KEEL_OK;
     case DRILL:
         return add_drill(settings, source, text, why);
     }
@@ -215,6 +269,7 @@ void keel_settings_init(struct keel_settings *settings)
     for (const struct setting *setting = table; setting < table + KEEL_COUNT_OF(table); setting++)
         if (setting->standard)
             set(settings, setting, setting->name, setting->standard, NULL);
+    settings->ranks_given = false;
 }
 
 void keel_settings_fini(struct keel_settings *settings)
@@ -249,10 +304,8 @@ static const struct setting *find(const char *name)
 
 static enum keel_status refuse(const char *name, struct keel_error *why)
 {
-    for (size_t i = 0; i < KEEL_COUNT_OF(unsupported); i++)
-        if (!strcmp(unsupported[i], name))
-            return keel_fail(why, KEEL_ERR_UNSUPPORTED,
-                             "%s is not supported: this Keel runs jobs on one host", name);
+    if (!strcmp(name, "--aggregators"))
+        return keel_fail(why, KEEL_ERR_UNSUPPORTED, "%s is not supported: this Keel offloads no collectives", name);
     return keel_fail(why, KEEL_ERR_ARGUMENT, "unknown option '%s'; see keel --help", name);
 }
 
@@ -292,49 +345,66 @@ enum keel_status keel_settings_read_options(struct keel_settings *settings, char
     return status;
 }
 
-enum keel_status keel_settings_check(const struct keel_settings *settings, struct keel_error *why)
+enum keel_status keel_settings_check_drills(const struct keel_settings *settings, struct keel_error *why)
 {
     for (size_t i = 0; i < settings->drill_count; i++)
         if (settings->drills[i].rank >= settings->ranks)
             return keel_fail(why, KEEL_ERR_ARGUMENT, "--kill names rank %d, but the job's ranks are 0 to %d",
                              settings->drills[i].rank, settings->ranks - 1);
+    return KEEL_OK;
+}
+
+enum keel_status keel_settings_check(const struct keel_settings *settings, struct keel_error *why)
+{
+    /* A resumed job's --hosts may be the store's, which a file replaces. */
+    if (settings->hosts && settings->hostfile && !settings->resuming)
+        return keel_fail(why, KEEL_ERR_ARGUMENT, "give the hosts by --hosts or by --hostfile, not by both");
     if (settings->protection == KEEL_PROTECT_NONE && settings->store)
         return keel_fail(why, KEEL_ERR_ARGUMENT, "--store is for checkpoints, and --protect none takes none");
     return KEEL_OK;
 }
 
-static void write_option(const struct keel_settings *settings, const struct setting *setting, char *text,
-                         size_t size)
+/* As asprintf. */
+static int write_option(const struct setting *setting, const void *field, char **text)
 {
-    const void *field = (const char *)settings + setting->offset;
-    if (setting->kind == COUNT) {
-        snprintf(text, size, "%s=%d", setting->name, *(const int *)field);
-    } else if (setting->kind == CHOICE) {
+    if (setting->kind == COUNT)
+        return asprintf(text, "%s=%d", setting->name, *(const int *)field);
+    if (setting->kind == TEXT || setting->kind == NAME)
+        return asprintf(text, "%s=%s", setting->name, *(const char *const *)field);
+    if (setting->kind == CHOICE) {
         int length;
         const char *word = choice(setting->value, *(const int *)field, &length);
-        snprintf(text, size, "%s=%.*s", setting->name, length, word ? word : "");
-    } else if (*(const uint64_t *)field == KEEL_AUTOMATIC) {
-        snprintf(text, size, "%s=auto", setting->name);
-    } else if (setting->kind == TIME) {
-        const uint64_t ns = *(const uint64_t *)field;
-        snprintf(text, size, "%s=%" PRIu64 ".%03" PRIu64 "us", setting->name, ns / 1000, ns % 1000);
-    } else {
-        snprintf(text, size, "%s=%" PRIu64, setting->name, *(const uint64_t *)field);
+        return asprintf(text, "%s=%.*s", setting->name, length, word ? word : "");
     }
+    const uint64_t amount = *(const uint64_t *)field;
+    if (amount == KEEL_AUTOMATIC)
+        return asprintf(text, "%s=auto", setting->name);
+    if (setting->kind == TIME)
+        return asprintf(text, "%s=%" PRIu64 ".%03" PRIu64 "us", setting->name, amount / 1000, amount % 1000);
+    return asprintf(text, "%s=%" PRIu64, setting->name, amount);
 }
 
-void keel_settings_write_lasting(const struct keel_settings *settings, struct keel_lasting_settings *lasting)
+bool keel_settings_write_lasting(const struct keel_settings *settings, struct keel_lasting_settings *lasting)
 {
     size_t count = 0;
+    *lasting = (struct keel_lasting_settings){0};
     for (const struct setting *setting = table; setting < table + KEEL_COUNT_OF(table); setting++) {
-        if (!setting->lasting)
+        const void *field = (const char *)settings + setting->offset;
+        char *text;
+        if (!setting->lasting || (setting->kind == TEXT && !*(const char *const *)field))
             continue;
         assert(count < KEEL_MOST_LASTING_SETTINGS);
-        write_option(settings, setting, lasting->text[count], sizeof lasting->text[count]);
-        lasting->options[count] = lasting->text[count];
-        count++;
+        if (write_option(setting, field, &text) < 0)
+            return false;
+        lasting->options[count++] = text;
     }
-    lasting->options[count] = NULL;
+    return true;
+}
+
+void keel_settings_free_lasting(struct keel_lasting_settings *lasting)
+{
+    for (char **option = lasting->options; *option; option++)
+        free(*option);
 }
 
 void keel_settings_print_help(FILE *to, bool resuming)

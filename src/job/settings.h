@@ -23,9 +23,11 @@ struct keel_settings {
     int binding;                                                                /* enum keel_binding_policy */
     uint64_t log_limit_bytes, spill_limit_bytes, undo_limit_bytes, interval_ns; /* or KEEL_AUTOMATIC */
     const char *store, *events;                                                 /* or NULL */
+    const char *hosts, *hostfile, *spares, *launcher, *interface, *transport; /* or NULL */
+    uint64_t host_timeout_ns; /* or KEEL_AUTOMATIC */
     struct keel_drill *drills;
     size_t drill_count;
-    bool help;
+    bool help, ranks_given;
     bool resuming; /* set by the caller: what shapes the checkpoint can no longer be chosen */
 };
 
@@ -43,15 +45,19 @@ enum keel_status keel_settings_read_options(struct keel_settings *settings, char
 /* Checks the settings against each other. */
 enum keel_status keel_settings_check(const struct keel_settings *settings, struct keel_error *why);
 
-enum { KEEL_MOST_LASTING_SETTINGS = 8 };
+/* Once the number of ranks is known, which may follow from the hosts. */
+enum keel_status keel_settings_check_drills(const struct keel_settings *settings, struct keel_error *why);
+
+enum { KEEL_MOST_LASTING_SETTINGS = 16 };
 
 /* The settings that a resumed job inherits, as options. */
 struct keel_lasting_settings {
     char *options[KEEL_MOST_LASTING_SETTINGS + 1];
-    char text[KEEL_MOST_LASTING_SETTINGS][64];
 };
 
-void keel_settings_write_lasting(const struct keel_settings *settings, struct keel_lasting_settings *lasting);
+/* Returns false for want of memory. Either way, free `lasting` afterwards. */
+bool keel_settings_write_lasting(const struct keel_settings *settings, struct keel_lasting_settings *lasting);
+void keel_settings_free_lasting(struct keel_lasting_settings *lasting);
 
 void keel_settings_print_help(FILE *to, bool resuming);
 

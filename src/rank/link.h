@@ -47,6 +47,9 @@ enum keel_link_kind {
                        this one has only stood in for it before its wrapper */
 };
 
+/* Each rank reserves from a stretch of the commons of its own, in the order of the ranks. */
+#define KEEL_COMMONS_STRETCH_BYTES ((uint64_t)1 << 42)
+
 enum keel_welcome_fd {
     KEEL_FD_ARENA,   /* the host's logs: transport/shm.h */
     KEEL_FD_COMMONS, /* a memfd, empty at first, that ranks grow and use sparsely for keel_shared_reserve.

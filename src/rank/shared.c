@@ -13,7 +13,7 @@
 enum { PAGE_BYTES = 4096 };
 
 /* Offsets are reused only when the rank holds none, which one stretch leaves ample room for. */
-#define STRETCH_BYTES ((uint64_t)1 << 42)
+#define STRETCH_BYTES KEEL_COMMONS_STRETCH_BYTES
 
 static struct mapping {
     struct keel_range range;

@@ -57,6 +57,20 @@ void keel_fate_diverged(struct keel_recovery *recovery, int rank, const char *ho
     keel_recovery_end(recovery, KEEL_OUTCOME_STOPPED, 1);
 }
 
+void keel_fate_host_lost(struct keel_recovery *recovery, const struct keel_event *event)
+{
+    const char *const what = "was lost with its host";
+    if (recovery->config.protection == KEEL_PROTECT_NONE) {
+        keel_recovery_tell(recovery, KEEL_ACTION_SAY, event->rank,
+                           "%s: %s; ending the job, which has --protect none", what, event->text);
+        keel_recovery_end(recovery, KEEL_OUTCOME_ENDED, 1);
+    } else if (recovery->evicted) {
+        keel_recovery_end(recovery, KEEL_OUTCOME_SUSPENDED, KEEL_SUSPENDED_STATUS);
+    } else {
+        roll_back(recovery, event->rank, what, event->text);
+    }
+}
+
 static void miss_absentee(struct keel_recovery *recovery)
 {
     if (recovery->absentee >= 0 && recovery->any_joined)

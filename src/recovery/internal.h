@@ -18,6 +18,7 @@ void keel_recovery_wind_up(struct keel_recovery *recovery, int status);
 /* fate.c: what follows from a rank's end. */
 void keel_fate_joined(struct keel_recovery *recovery, int rank);
 void keel_fate_diverged(struct keel_recovery *recovery, int rank, const char *how);
+void keel_fate_host_lost(struct keel_recovery *recovery, const struct keel_event *event);
 void keel_fate_parked(struct keel_recovery *recovery, const struct keel_event *event);
 void keel_fate_aborted(struct keel_recovery *recovery, const struct keel_event *event);
 void keel_fate_exited(struct keel_recovery *recovery, const struct keel_event *event);

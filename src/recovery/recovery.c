@@ -70,6 +70,7 @@ void keel_recovery_start_all(struct keel_recovery *recovery)
     recovery->any_joined = recovery->first_tried = from_images;
     recovery->counting |= from_images;
     recovery->absentee = -1;
+    recovery->move_wanted = false;
     keel_round_reset(recovery);
     keel_cover_renew(recovery);
     struct keel_action *start = keel_recovery_act(recovery, KEEL_ACTION_START, KEEL_ALL_RANKS);
@@ -167,6 +168,9 @@ static void steer(struct keel_recovery *recovery, const struct keel_event *event
     case KEEL_EVENT_SAVED:
         keel_round_saved(recovery, event);
         break;
+    case KEEL_EVENT_HOST_LOST:
+        keel_fate_host_lost(recovery, event);
+        break;
     case KEEL_EVENT_MOVED:
         keel_recovery_set_state(recovery, event->rank, KEEL_RANK_RESTORING);
         break;
@@ -220,6 +224,9 @@ static void dispatch(struct keel_recovery *recovery, const struct keel_event *ev
         break;
     case KEEL_EVENT_SUSPEND_WANTED:
         recovery->suspend_wanted = true;
+        break;
+    case KEEL_EVENT_MOVE_WANTED:
+        recovery->move_wanted = true;
         break;
     case KEEL_EVENT_EVICTED:
         evict(recovery, event->signal);

@@ -41,6 +41,9 @@ enum keel_event_kind {
     KEEL_EVENT_KILLED, /* signal, by_keel, log; text, if something outside the logs forbids a replay */
     KEEL_EVENT_MOVED,  /* it goes on from the checkpoint just committed in a new process, and will catch up */
 
+    /* rank, text: the cause. That rank's host is gone, with its logs. KILLED follows for each of its ranks. */
+    KEEL_EVENT_HOST_LOST,
+
     KEEL_EVENT_LOG,   /* log: after an alarm, or KEEL_ACTION_READ_LOGS */
     KEEL_EVENT_SPILT, /* log, bytes moved; text, if the spill takes no more */
 
@@ -51,6 +54,7 @@ enum keel_event_kind {
     /* What the user asked for. */
     KEEL_EVENT_CHECKPOINT_WANTED,
     KEEL_EVENT_SUSPEND_WANTED,
+    KEEL_EVENT_MOVE_WANTED, /* start all ranks anew, from a checkpoint taken for that */
     KEEL_EVENT_EVICTED,     /* signal: suspend, but wait for no recovery */
     KEEL_EVENT_INTERRUPTED, /* signal */
 };
@@ -181,7 +185,7 @@ struct keel_recovery {
 
     enum keel_round round;
     bool first_tried;                       /* the checkpoint in MPI_Init is over, one way or the other */
-    bool checkpoint_wanted, suspend_wanted; /* by the user */
+    bool checkpoint_wanted, suspend_wanted, move_wanted; /* by the user */
     bool evicted;
     bool round_coverable, checkpoint_coverable;
     int stopped, saving;

@@ -58,7 +58,7 @@ void keel_round_abandon(struct keel_recovery *recovery, int rank, const char *ca
 static void conclude(struct keel_recovery *recovery)
 {
     recovery->first_tried = recovery->counting = true;
-    recovery->checkpoint_wanted = recovery->suspend_wanted = false;
+    recovery->checkpoint_wanted = recovery->suspend_wanted = recovery->move_wanted = false;
     schedule(recovery);
 }
 
@@ -130,7 +130,7 @@ static void learn_cost(struct keel_recovery *recovery, uint64_t cost_ns, uint64_
 void keel_round_committed(struct keel_recovery *recovery, uint64_t bytes)
 {
     const uint64_t cost_ns = recovery->now_ns - recovery->round_began_ns;
-    const bool suspend = recovery->suspend_wanted, was_covered = recovery->covered;
+    const bool suspend = recovery->suspend_wanted, move = recovery->move_wanted, was_covered = recovery->covered;
     recovery->checkpoint++;
     recovery->committed_ns = recovery->now_ns;
     recovery->checkpoint_coverable = recovery->round_coverable;
@@ -146,10 +146,15 @@ void keel_round_committed(struct keel_recovery *recovery, uint64_t bytes)
     trim->duration_ns = cost_ns;
     if (recovery->covered && !was_covered)
         keel_recovery_act(recovery, KEEL_ACTION_COVER_REGAINED, KEEL_ALL_RANKS);
-    if (suspend)
+    if (suspend) {
         keel_recovery_end(recovery, KEEL_OUTCOME_SUSPENDED, KEEL_SUSPENDED_STATUS);
-    else
+    } else if (move) {
+        /* No rank has gone past the checkpoint, so this rollback loses nothing. */
+        recovery->phase = KEEL_JOB_ROLLING_BACK;
+        keel_recovery_act(recovery, KEEL_ACTION_KILL, KEEL_ALL_RANKS);
+    } else {
         go_on(recovery);
+    }
 }
 
 uint64_t keel_round_deadline(const struct keel_recovery *recovery)
@@ -162,7 +167,7 @@ uint64_t keel_round_deadline(const struct keel_recovery *recovery)
     if (recovery->saving ||
         recovery->count[KEEL_RANK_RUNNING] + recovery->count[KEEL_RANK_PARKED] < recovery->config.ranks)
         return KEEL_NEVER;
-    if (recovery->checkpoint_wanted || recovery->suspend_wanted)
+    if (recovery->checkpoint_wanted || recovery->suspend_wanted || recovery->move_wanted)
         return 0;
     return recovery->logs_press ? keel_min(recovery->affordable_ns, recovery->due_ns) : recovery->due_ns;
 }

@@ -54,7 +54,7 @@ def test_crowded_job(tmp_path):
         ("--kill 1 true", 2, "RANK@TIME"),
         ("-n 2 --kill 2@1s true", 2, "rank 2"),
         ("--colour true", 2, "'--colour'"),
-        ("--hosts a,b true", 2, "--hosts is not supported"),
+        ("--aggregators a,b true", 2, "--aggregators is not supported"),
         ("-n 1 true : -n 1 true", 2, "':'"),
         ("--events missing/events true", 1, "missing/events"),
         ("--store plain/store true", 1, "plain/store"),

@@ -53,8 +53,8 @@ static enum keel_status set_up(struct keel_agent *agent, struct keel_error *why)
     enum keel_status status = keel_loader_init(&agent->loader, NULL, why);
     if (!status)
         status = keel_links_listen(agent, why);
-    for (; !status && agent->seat_count < agent->config.ranks; agent->seat_count++)
-        status = keel_seat_init(&agent->seats[agent->seat_count], agent, agent->seat_count, why);
+    for (; agent->seat_count < agent->config.ranks; agent->seat_count++)
+        keel_seat_init(&agent->seats[agent->seat_count], agent, agent->seat_count);
     return status;
 }
 
@@ -70,7 +70,6 @@ enum keel_status keel_agent_create(struct ev_loop *loop, const struct keel_agent
     keel_list_init(&agent->strangers);
     keel_logs_init(agent);
     keel_pause_init(agent);
-    keel_binding_init(&agent->binding, config->ranks, config->bind);
     withhold_descriptors(config->command);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     ev_signal_init(&agent->children, on_children, SIGCHLD);

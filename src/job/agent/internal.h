@@ -2,6 +2,8 @@
 #ifndef KEEL_JOB_AGENT_INTERNAL_H
 #define KEEL_JOB_AGENT_INTERNAL_H
 
+#include <net/if.h>
+
 #include "base/list.h"
 #include "job/agent/agent.h"
 #include "job/agent/binding.h"
@@ -46,10 +48,12 @@ struct keel_pipe {
     int write_end;
 };
 
-/* One rank's place on this host. */
+/* One rank's place. Every rank of the job has one, but only those that are `here` are used. */
 struct keel_seat {
     struct keel_agent *agent;
     int rank, incarnation;
+    bool here;
+    int local_rank;
     bool occupied;  /* from a start until its end has been reported */
     bool announced; /* by the `started` hook */
     ev_timer announcement;
@@ -76,6 +80,8 @@ struct keel_agent {
     struct keel_agent_config config;
     struct keel_seat *seats;
     int seat_count; /* that have been set up */
+    int local_ranks, first_neighbour;
+    char interface[IF_NAMESIZE];
     struct keel_loader loader;
     struct keel_binding binding;
     int null_fd;
@@ -109,12 +115,15 @@ static inline void keel_seat_warn(const struct keel_seat *seat, const char *text
 }
 
 /* seat.c: the lives of ranks. */
-enum keel_status keel_seat_init(struct keel_seat *seat, struct keel_agent *agent, int rank,
-                                struct keel_error *why);
+void keel_seat_init(struct keel_seat *seat, struct keel_agent *agent, int rank);
 void keel_seat_fini(struct keel_seat *seat);
 void keel_seat_joined(struct keel_seat *seat, pid_t pid);
 void keel_seat_announce(struct keel_seat *seat);
 void keel_seat_hung_up(struct keel_seat *seat, bool stand_in);
+enum keel_status keel_seats_assign(struct keel_agent *agent, const struct keel_agent_plan *plan,
+                                   struct keel_error *why);
+void keel_seats_signal(struct keel_agent *agent, int signal);
+void keel_seats_release(struct keel_agent *agent);
 void keel_seats_reap(struct keel_agent *agent);
 
 /* launch.c: starting processes. */
@@ -127,6 +136,7 @@ void keel_origin_fini(struct keel_origin *origin);
 enum keel_status keel_pipes_open(struct keel_seat *seat, struct keel_error *why);
 void keel_pipes_close(struct keel_seat *seat);
 void keel_pipes_drain(struct keel_seat *seat);
+void keel_pipes_pause(struct keel_agent *agent, bool paused);
 void keel_pipes_await_writers(struct keel_agent *agent);
 
 /* links.c: talking with ranks. */
@@ -140,10 +150,15 @@ void keel_link_close(struct keel_connection **connection);
 
 /* pause.c: the ranks' side of a checkpoint. */
 void keel_pause_init(struct keel_agent *agent);
+void keel_pause_stop(struct keel_agent *agent);
+void keel_pause_go_on(struct keel_agent *agent);
 void keel_pause_heard(struct keel_seat *seat, struct keel_event event);
 
 /* logs.c */
 void keel_logs_init(struct keel_agent *agent);
+/* Sets the attention of all this host's ranks. */
+void keel_logs_call(struct keel_agent *agent, uint32_t attention);
+void keel_logs_spill(struct keel_agent *agent, int rank);
 void keel_logs_cancel_spills(struct keel_agent *agent);
 void keel_logs_close(struct keel_agent *agent);
 

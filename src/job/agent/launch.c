@@ -75,8 +75,8 @@ static void make_environment(struct environment *environment, const struct keel_
     /* What wrappers written for MPICH's launcher read. */
     add(environment, "PMI_RANK=%d", seat->rank);
     add(environment, "PMI_SIZE=%d", agent->config.ranks);
-    add(environment, "MPI_LOCALRANKID=%d", seat->rank);
-    add(environment, "MPI_LOCALNRANKS=%d", agent->config.ranks);
+    add(environment, "MPI_LOCALRANKID=%d", seat->local_rank);
+    add(environment, "MPI_LOCALNRANKS=%d", agent->local_ranks);
     set_or_remove(environment, KEEL_ENV_FILES, agent->config.files_address);
     set_or_remove(environment, KEEL_ENV_IMAGE, image);
     if (image)
@@ -150,7 +150,7 @@ enum keel_status keel_launch(struct keel_seat *seat, const char *image, struct k
         .folder = image ? seat->origin.folder : NULL,
         .restore = image,
         .limits = image ? seat->origin.limits : usual_limits,
-        .cpus = keel_binding_of(&agent->binding, seat->rank),
+        .cpus = keel_binding_of(&agent->binding, agent->first_neighbour + seat->local_rank),
         .cpus_bytes = agent->binding.set_bytes,
     };
     const enum keel_status status =
@@ -218,34 +218,31 @@ void keel_origin_fini(struct keel_origin *origin)
     *origin = (struct keel_origin){0};
 }
 
-void keel_agent_save_state(const struct keel_agent *agent, struct keel_buffer *to)
+void keel_agent_save_origin(const struct keel_agent *agent, int rank, struct keel_buffer *to)
 {
-    for (int rank = 0; rank < agent->config.ranks; rank++) {
-        const struct keel_origin *origin = &agent->seats[rank].origin;
-        keel_buffer_put_text(to, origin->executable);
-        keel_buffer_put_text(to, origin->folder);
-        keel_buffer_put_text(to, origin->library_path);
-        keel_buffer_put_number(to, origin->wrapped);
-        keel_buffer_put_number(to, origin->limits.changed);
-        for (int resource = 0; resource < RLIM_NLIMITS; resource++)
-            keel_buffer_put_number(to, origin->limits.values[resource]);
-        for (int fd = 0; fd < 3; fd++)
-            keel_buffer_put_number(to, origin->routes[fd]);
-    }
+    const struct keel_origin *origin = &agent->seats[rank].origin;
+    keel_buffer_put_text(to, origin->executable);
+    keel_buffer_put_text(to, origin->folder);
+    keel_buffer_put_text(to, origin->library_path);
+    keel_buffer_put_number(to, origin->wrapped);
+    keel_buffer_put_number(to, origin->limits.changed);
+    for (int resource = 0; resource < RLIM_NLIMITS; resource++)
+        keel_buffer_put_number(to, origin->limits.values[resource]);
+    for (int fd = 0; fd < 3; fd++)
+        keel_buffer_put_number(to, origin->routes[fd]);
 }
 
-void keel_agent_load_state(struct keel_agent *agent, struct keel_reader *from)
+void keel_agent_load_origin(struct keel_agent *agent, int rank, struct keel_reader *from)
 {
-    for (int rank = 0; rank < agent->config.ranks; rank++) {
-        struct keel_origin *origin = &agent->seats[rank].origin;
-        origin->executable = keel_reader_text(from);
-        origin->folder = keel_reader_text(from);
-        origin->library_path = keel_reader_text(from);
-        origin->wrapped = keel_reader_number(from);
-        origin->limits.changed = keel_reader_number(from);
-        for (int resource = 0; resource < RLIM_NLIMITS; resource++)
-            origin->limits.values[resource] = keel_reader_number(from);
-        for (int fd = 0; fd < 3; fd++)
-            origin->routes[fd] = (enum keel_route)keel_reader_number(from);
-    }
+    struct keel_origin *origin = &agent->seats[rank].origin;
+    keel_origin_fini(origin);
+    origin->executable = keel_reader_text(from);
+    origin->folder = keel_reader_text(from);
+    origin->library_path = keel_reader_text(from);
+    origin->wrapped = keel_reader_number(from);
+    origin->limits.changed = keel_reader_number(from);
+    for (int resource = 0; resource < RLIM_NLIMITS; resource++)
+        origin->limits.values[resource] = keel_reader_number(from);
+    for (int fd = 0; fd < 3; fd++)
+        origin->routes[fd] = (enum keel_route)keel_reader_number(from);
 }

@@ -57,12 +57,15 @@ static void welcome(struct keel_connection *connection, struct keel_seat *seat)
     const int fds[KEEL_LINK_MAX_FDS] = {[KEEL_FD_ARENA] = agent->shm.fd,
                                         [KEEL_FD_COMMONS] = agent->commons,
                                         [KEEL_FD_SPILL] = agent->config.spill_fd};
-    const struct keel_link_message message = {.kind = KEEL_LINK_WELCOME,
+    struct keel_link_message message = {.kind = KEEL_LINK_WELCOME,
                                               .rank = seat->rank,
                                               .incarnation = seat->incarnation,
                                               .protect = agent->config.protect,
                                               .stop_now = agent->stop_now,
-                                              .crowded = agent->binding.crowded};
+                                              .crowded = agent->binding.crowded,
+ .networked = agent->local_ranks < agent->config.ranks};
+    snprintf(message.interface, sizeof message.interface, "%s", agent->interface);
+    snprintf(message.text, sizeof message.text, "%s", agent->config.transport ? agent->config.transport : "");
     keel_list_remove(&connection->in_agent);
     connection->seat = seat;
     seat->link = connection;
@@ -146,6 +149,14 @@ static void hear_rank(struct keel_seat *seat, const struct keel_link_message *me
     }
 }
 
+static void hear_address(const struct keel_seat *seat, const struct keel_link_address *told)
+{
+    const struct keel_agent_hooks *hooks = &seat->agent->config.hooks;
+    if (hooks->address)
+        hooks->address(hooks->context, seat->rank, told->address,
+                       keel_min(told->message.bytes, sizeof told->address));
+}
+
 static void hang_up(struct keel_connection *connection)
 {
     struct keel_seat *seat = connection->seat;
@@ -162,8 +173,9 @@ static void hang_up(struct keel_connection *connection)
 static void read_messages(struct keel_connection *connection)
 {
     for (;;) {
-        struct keel_link_message message = {0};
-        const ssize_t got = recv(connection->readable.fd, &message, sizeof message, MSG_DONTWAIT);
+        struct keel_link_address packet = {0};
+        struct keel_link_message *message = &packet.message;
+        const ssize_t got = recv(connection->readable.fd, &packet, sizeof packet, MSG_DONTWAIT);
         /* A reset, of a peer that died with an answer unread, comes before its last messages. */
         if (got < 0 && (errno == EINTR || errno == ECONNRESET))
             continue;
@@ -173,11 +185,13 @@ static void read_messages(struct keel_connection *connection)
             hang_up(connection);
             return;
         }
-        message.text[sizeof message.text - 1] = '\0';
+        message->text[sizeof message->text - 1] = '\0';
         if (!connection->seat)
-            hear_stranger(connection, &message);
+            hear_stranger(connection, message);
+        else if (connection == connection->seat->link && message->kind == KEEL_LINK_ADDRESS)
+            hear_address(connection->seat, &packet);
         else if (connection == connection->seat->link)
-            hear_rank(connection->seat, &message);
+            hear_rank(connection->seat, message);
     }
 }
 

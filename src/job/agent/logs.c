@@ -1,6 +1,7 @@
 /* The host's logs and commons, and spilling in the background. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -40,7 +41,14 @@ static void on_spiller(struct ev_loop *loop, ev_timer *watcher, int events)
     }
 }
 
-void keel_agent_spill(struct keel_agent *agent, int rank)
+void keel_logs_call(struct keel_agent *agent, uint32_t attention)
+{
+    for (int rank = 0; rank < agent->config.ranks; rank++)
+        if (agent->seats[rank].here)
+            keel_keeper_call(&agent->keeper, rank, attention);
+}
+
+void keel_logs_spill(struct keel_agent *agent, int rank)
 {
     agent->seats[rank].wants_spill = true;
     if (!ev_is_active(&agent->spiller)) {
@@ -73,17 +81,24 @@ void keel_logs_close(struct keel_agent *agent)
     keel_close(&agent->commons);
 }
 
-enum keel_status keel_agent_renew(struct keel_agent *agent, bool stop_now, struct keel_error *why)
+enum keel_status keel_agent_renew(struct keel_agent *agent, const struct keel_agent_plan *plan, struct keel_error *why)
 {
     const struct keel_agent_config *config = &agent->config;
-    agent->stopping = agent->stop_now = stop_now;
+    agent->stopping = agent->stop_now = plan->stop_now;
     ev_timer_stop(agent->loop, &agent->nudge);
     keel_logs_close(agent);
     agent->commons = memfd_create("keel-commons", MFD_CLOEXEC);
     if (agent->commons < 0 || fchmod(agent->commons, 0600))
         return keel_fail(why, KEEL_ERR_SYSTEM, "cannot make shared memory: %s", strerror(errno));
     keel_keeper_init(&agent->keeper, &agent->shm.arena, config->spill, config->spill_limit_bytes);
-    return keel_shm_create(&agent->shm, config->ranks, config->log_limit_bytes, why);
+    enum keel_status status = keel_seats_assign(agent, plan, why);
+    if (!status)
+        status = keel_shm_create(&agent->shm, config->ranks, plan->log_limit_bytes, why);
+    if (!status && plan->hosts) {
+        keel_keeper_place(&agent->keeper, plan->hosts, plan->here, plan->password);
+        snprintf(agent->interface, sizeof agent->interface, "%s", plan->interface);
+    }
+    return status;
 }
 
 struct keel_keeper *keel_agent_keeper(struct keel_agent *agent)

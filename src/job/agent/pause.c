@@ -53,12 +53,11 @@ static void nudge_every(struct keel_agent *agent, double seconds)
     ev_timer_again(agent->loop, &agent->nudge);
 }
 
-void keel_agent_stop(struct keel_agent *agent)
+void keel_pause_stop(struct keel_agent *agent)
 {
     agent->stopping = true;
     keel_logs_cancel_spills(agent);
-    for (int rank = 0; rank < agent->config.ranks; rank++)
-        keel_keeper_call(&agent->keeper, rank, KEEL_ATTENTION_STOP);
+    keel_logs_call(agent, KEEL_ATTENTION_STOP);
     nudge_every(agent, NUDGE_SECONDS);
 }
 
@@ -96,12 +95,11 @@ void keel_agent_save(struct keel_agent *agent, int rank, int fd)
     }
 }
 
-void keel_agent_go_on(struct keel_agent *agent)
+void keel_pause_go_on(struct keel_agent *agent)
 {
     agent->stopping = agent->stop_now = false;
     ev_timer_stop(agent->loop, &agent->nudge);
-    for (int rank = 0; rank < agent->config.ranks; rank++)
-        keel_keeper_call(&agent->keeper, rank, 0);
+    keel_logs_call(agent, 0);
     for (struct keel_seat *seat = agent->seats; seat < agent->seats + agent->config.ranks; seat++) {
         keel_seat_announce(seat);
         let_go(seat);

@@ -40,6 +40,7 @@ enum keel_status keel_pipes_open(struct keel_seat *seat, struct keel_error *why)
         fcntl(ends[0], F_SETFL, O_NONBLOCK);
         *pipe = (struct keel_pipe){.seat = seat, .write_end = ends[1]};
         ev_io_init(&pipe->readable, on_readable, ends[0], EV_READ);
+        if (!seat->agent->output_paused)
         ev_io_start(seat->agent->loop, &pipe->readable);
     }
     return KEEL_OK;
@@ -70,7 +71,7 @@ void keel_pipes_await_writers(struct keel_agent *agent)
 {
     const uint64_t end_ns = keel_now_ns() + LAST_WORDS_NS;
     for (int rank = 0; rank < agent->seat_count; rank++) {
-        for (int stream = 0; stream < KEEL_STREAMS; stream++) {
+        for (int stream = 0; stream < KEEL_STREAMS && agent->seats[rank].here; stream++) {
             struct keel_pipe *pipe = &agent->seats[rank].pipes[stream];
             struct pollfd wait = {.fd = pipe->readable.fd, .events = POLLIN};
             keel_close(&pipe->write_end);
@@ -80,18 +81,17 @@ void keel_pipes_await_writers(struct keel_agent *agent)
     }
 }
 
-void keel_agent_drain_output(struct keel_agent *agent)
+void keel_agent_drain_output(struct keel_agent *agent, int rank)
 {
-    for (int rank = 0; rank < agent->config.ranks; rank++)
-        keel_pipes_drain(&agent->seats[rank]);
+    keel_pipes_drain(&agent->seats[rank]);
 }
 
-void keel_agent_pause_output(struct keel_agent *agent, bool paused)
+void keel_pipes_pause(struct keel_agent *agent, bool paused)
 {
     if (paused == agent->output_paused)
         return;
     agent->output_paused = paused;
     for (int rank = 0; rank < agent->config.ranks; rank++)
-        for (int stream = 0; stream < KEEL_STREAMS; stream++)
+        for (int stream = 0; stream < KEEL_STREAMS && agent->seats[rank].here; stream++)
             (paused ? ev_io_stop : ev_io_start)(agent->loop, &agent->seats[rank].pipes[stream].readable);
 }

@@ -19,11 +19,6 @@ pid_t keel_agent_pid(const struct keel_agent *agent, int rank)
     return seat->link ? seat->link->pid : seat->child.pid;
 }
 
-int keel_agent_incarnation(const struct keel_agent *agent, int rank)
-{
-    return agent->seats[rank].incarnation;
-}
-
 void keel_seat_announce(struct keel_seat *seat)
 {
     const struct keel_agent_hooks *hooks = &seat->agent->config.hooks;
@@ -31,7 +26,7 @@ void keel_seat_announce(struct keel_seat *seat)
     if (seat->announced || !seat->occupied)
         return;
     seat->announced = true;
-    hooks->started(hooks->context, seat->rank, seat->incarnation, keel_agent_pid(seat->agent, seat->rank));
+    hooks->started(hooks->context, seat->rank, keel_agent_pid(seat->agent, seat->rank));
 }
 
 static void on_announcement(struct ev_loop *loop, ev_timer *watcher, int events)
@@ -42,13 +37,29 @@ static void on_announcement(struct ev_loop *loop, ev_timer *watcher, int events)
         keel_seat_announce(seat);
 }
 
-enum keel_status keel_seat_init(struct keel_seat *seat, struct keel_agent *agent, int rank,
-                                struct keel_error *why)
+void keel_seat_init(struct keel_seat *seat, struct keel_agent *agent, int rank)
 {
     *seat = (struct keel_seat){.agent = agent, .rank = rank, .input = -1};
     seat->child = seat->inner = seat->wrapper = KEEL_NO_PROCESS;
     ev_init(&seat->announcement, on_announcement);
-    return keel_pipes_open(seat, why);
+}
+
+enum keel_status keel_seats_assign(struct keel_agent *agent, const struct keel_agent_plan *plan,
+                                   struct keel_error *why)
+{
+    agent->local_ranks = 0;
+    for (struct keel_seat *seat = agent->seats; seat < agent->seats + agent->config.ranks; seat++) {
+        if (plan->hosts && plan->hosts[seat->rank] != plan->here)
+            continue;
+        if (!seat->here && keel_pipes_open(seat, why))
+            return why->status;
+        seat->here = true;
+        seat->local_rank = agent->local_ranks++;
+    }
+    agent->first_neighbour = plan->first_neighbour;
+    keel_binding_fini(&agent->binding);
+    keel_binding_init(&agent->binding, keel_max(plan->neighbours, agent->local_ranks), agent->config.bind);
+    return KEEL_OK;
 }
 
 /* The wrapper first, so that it never sees its child die. */
@@ -83,7 +94,7 @@ static enum keel_status launch(struct keel_seat *seat, const char *image, struct
     return status;
 }
 
-enum keel_status keel_agent_start(struct keel_agent *agent, int rank, const char *image, int input,
+enum keel_status keel_agent_start(struct keel_agent *agent, int rank, int incarnation, const char *image, int input,
                                   struct keel_error *why)
 {
     struct keel_seat *seat = &agent->seats[rank];
@@ -92,7 +103,7 @@ enum keel_status keel_agent_start(struct keel_agent *agent, int rank, const char
         bury_wrapper(seat);
     if (image && seat->origin.wrapped && !seat->stand_in)
         keel_seat_warn(seat, "its wrapper is gone, so whatever that would do after the program is left out");
-    seat->incarnation++;
+    seat->incarnation = incarnation;
     seat->announced = false;
     seat->input = input;
     const enum keel_status status = launch(seat, image, why);
@@ -160,7 +171,7 @@ bool keel_agent_kill(struct keel_agent *agent, int rank)
     return any;
 }
 
-void keel_agent_signal(struct keel_agent *agent, int signal)
+void keel_seats_signal(struct keel_agent *agent, int signal)
 {
     for (struct keel_seat *seat = agent->seats; seat < agent->seats + agent->config.ranks; seat++) {
         if (seat->link && seat->link->pid != seat->child.pid)
@@ -172,11 +183,10 @@ void keel_agent_signal(struct keel_agent *agent, int signal)
     }
 }
 
-void keel_agent_release(struct keel_agent *agent)
+void keel_seats_release(struct keel_agent *agent)
 {
     agent->released = true;
-    for (int rank = 0; rank < agent->config.ranks; rank++)
-        keel_keeper_call(&agent->keeper, rank, KEEL_ATTENTION_EXIT);
+    keel_logs_call(agent, KEEL_ATTENTION_EXIT);
 }
 
 /* Without its wrapper the rank is taken for killed, as it would be without a stand-in. */

@@ -3,39 +3,21 @@
 
 #include "base/clock.h"
 #include "job/coordinator/coordinator.h"
-#include "job/descriptor.h"
+#include "job/fleet/fleet.h"
 
-static void report_failure(struct keel_coordinator *job, const struct keel_error *why)
+void keel_checkpoint_fail(struct keel_coordinator *job, int rank, const char *cause)
 {
-    keel_steps_submit(
-        job,
-        (struct keel_event){.kind = KEEL_EVENT_CHECKPOINT_FAILED, .rank = KEEL_ALL_RANKS, .text = why->text});
-}
-
-static enum keel_status save_shared(struct keel_coordinator *job, struct keel_error *why)
-{
-    enum keel_status status = keel_store_save_commons(job->store, keel_agent_commons(job->agent), why);
-    for (int rank = 0; rank < job->settings.ranks && !status; rank++)
-        status = keel_keeper_save(keel_agent_keeper(job->agent), rank,
-                                  keel_store_frames_sink(job->store, rank), why);
-    return status ? status : keel_undo_flush(job->undo, why);
+    keel_steps_submit(job, (struct keel_event){.kind = KEEL_EVENT_CHECKPOINT_FAILED, .rank = rank, .text = cause});
 }
 
 void keel_checkpoint_save(struct keel_coordinator *job)
 {
     struct keel_error why;
-    enum keel_status status = keel_store_begin(job->store, &why);
-    int rank = 0;
+    int asked = 0;
     job->saving = true;
-    for (int fd = -1; rank < job->settings.ranks && !status; keel_close(&fd)) {
-        status = keel_store_image_file(job->store, rank, &fd, &why);
-        if (status)
-            break;
-        keel_agent_save(job->agent, rank++, fd);
-    }
-    if (status || save_shared(job, &why))
-        report_failure(job, &why);
-    for (; rank < job->settings.ranks; rank++)
+    if (keel_store_begin(job->store, &why) || job->crew->save(job, &asked, &why))
+        keel_checkpoint_fail(job, KEEL_ALL_RANKS, why.text);
+    for (int rank = asked; rank < job->settings.ranks; rank++)
         keel_steps_submit(job, (struct keel_event){.kind = KEEL_EVENT_SAVED, .rank = rank, .text = why.text});
 }
 
@@ -43,7 +25,7 @@ static enum keel_status save_state(struct keel_coordinator *job, struct keel_err
 {
     struct keel_buffer state = {0};
     keel_buffer_put_number(&state, job->recovery.round_coverable);
-    keel_agent_save_state(job->agent, &state);
+    job->crew->save_ranks(job, &state);
     keel_output_save(&job->output, &state);
     keel_input_save(&job->input, &state);
     const enum keel_status status =
@@ -56,7 +38,7 @@ static enum keel_status save_state(struct keel_coordinator *job, struct keel_err
 static enum keel_status read_state(struct keel_coordinator *job, struct keel_reader *state,
                                    struct keel_error *why)
 {
-    keel_agent_load_state(job->agent, state);
+    job->crew->load_ranks(job, state);
     keel_output_load(&job->output, state);
     const enum keel_status status = keel_input_load(&job->input, state, why);
     if (!status && (state->failed || state->size))
@@ -92,9 +74,8 @@ enum keel_status keel_checkpoint_load_state(struct keel_coordinator *job, struct
 void keel_checkpoint_commit(struct keel_coordinator *job)
 {
     struct keel_error why;
-    keel_agent_drain_output(job->agent);
-    if (save_state(job, &why) || keel_store_commit(job->store, &why)) {
-        report_failure(job, &why);
+    if (job->crew->gather(job, &why) || save_state(job, &why) || keel_store_commit(job->store, &why)) {
+        keel_checkpoint_fail(job, KEEL_ALL_RANKS, why.text);
         return;
     }
     const struct keel_store_info *info = keel_store_info(job->store);
@@ -107,9 +88,8 @@ void keel_checkpoint_commit(struct keel_coordinator *job)
 
 void keel_checkpoint_trim(struct keel_coordinator *job, const struct keel_action *action)
 {
-    struct keel_keeper *keeper = keel_agent_keeper(job->agent);
-    keel_keeper_trim(keeper);
-    keel_keeper_set_logging(keeper, action->logging);
+    keel_give_order(job, KEEL_ORDER_TRIM, KEEL_ALL_RANKS, 0);
+    keel_give_order(job, KEEL_ORDER_SET_LOGGING, KEEL_ALL_RANKS, action->logging);
     job->checkpoints++;
     json_t *facts =
         json_pack("{sIsIsf}", "number", (json_int_t)job->recovery.checkpoint, "bytes",
@@ -117,7 +97,7 @@ void keel_checkpoint_trim(struct keel_coordinator *job, const struct keel_action
     keel_news_event(job, "checkpoint", json_incref(facts));
     keel_clients_answer(job, facts, false);
     if (job->recovery.phase == KEEL_JOB_RUNNING)
-        keel_restart_unwrapped(job);
+        job->crew->unwrap(job);
 }
 
 void keel_checkpoint_abandon(struct keel_coordinator *job, const struct keel_action *action)
@@ -125,6 +105,8 @@ void keel_checkpoint_abandon(struct keel_coordinator *job, const struct keel_act
     if (job->saving)
         keel_store_abandon(job->store);
     job->saving = false;
+    if (*action->text && job->fleet)
+        keel_fleet_cancel_evacuations(job->fleet);
     if (*action->text)
         keel_news_checkpoint_failed(job, action->rank, action->text);
 }

@@ -1,4 +1,4 @@
-/* Serves keel status, checkpoint and suspend (job/control.h). */
+/* Serves keel status, checkpoint, suspend and evacuate (job/control.h). */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -7,12 +7,14 @@
 #include "base/clock.h"
 #include "job/control.h"
 #include "job/coordinator/coordinator.h"
+#include "job/fleet/fleet.h"
 
 struct client {
     struct keel_link in_job;
     struct keel_coordinator *job;
     ev_io readable;
     char request; /* 0 until it has come */
+    char host[KEEL_HOST_NAME_BYTES]; /* to evacuate */
 };
 
 static void dismiss(struct client *client, const json_t *answer)
@@ -36,11 +38,11 @@ static json_t *describe_rank(struct keel_coordinator *job, int rank)
         [KEEL_RANK_RESTORING] = "restoring", [KEEL_RANK_REPLAYING] = "replaying",
         [KEEL_RANK_RUNNING] = "running",     [KEEL_RANK_PARKED] = "finished",
     };
-    const struct keel_keeper *keeper = keel_agent_keeper(job->agent);
-    const struct keel_log_usage log = keeper ? keel_keeper_usage(keeper, rank) : (struct keel_log_usage){0};
+    const struct keel_rank_facts facts = job->crew->describe(job, rank);
+    const struct keel_log_usage log = facts.log;
     return json_pack(
-        "{sisosisisssIsIsI}", "rank", rank, "host", keel_json_text(job->host), "pid",
-        keel_agent_pid(job->agent, rank), "incarnation", keel_agent_incarnation(job->agent, rank), "state",
+        "{sisosisisssIsIsI}", "rank", rank, "host", keel_json_text(facts.host), "pid",
+        facts.pid, "incarnation", job->incarnations[rank], "state",
         states[job->recovery.ranks[rank].state], "log_bytes", (json_int_t)log.held_bytes,
         "log_capacity_bytes", (json_int_t)log.capacity_bytes, "spilt_bytes", (json_int_t)log.spilt_bytes);
 }
@@ -67,6 +69,34 @@ static json_t *make_error(const char *text)
     return json_pack("{so}", "error", keel_json_text(text));
 }
 
+static void evacuate(struct client *client)
+{
+    struct keel_coordinator *job = client->job;
+    struct keel_error why;
+    ev_io_stop(job->loop, &client->readable);
+    recv(client->readable.fd, client->host, sizeof client->host - 1, MSG_DONTWAIT);
+    client->request = KEEL_REQUEST_EVACUATE;
+    if (!job->fleet)
+        keel_fail(&why, KEEL_ERR_ARGUMENT, "the job runs on this host alone; use keel suspend, and resume it elsewhere");
+    else if (!keel_fleet_evacuate(job->fleet, client->host, &why))
+        return;
+    json_t *answer = make_error(why.text);
+    dismiss(client, answer);
+    json_decref(answer);
+}
+
+void keel_clients_evacuated(struct keel_coordinator *job, const char *host, const char *target)
+{
+    json_t *answer = json_pack("{sososs?}", "host", keel_json_text(host), "number",
+                               json_integer((json_int_t)job->recovery.checkpoint), "to", target);
+    KEEL_LIST_EACH(link, &job->clients) {
+        struct client *client = KEEL_CONTAINER_OF(link, struct client, in_job);
+        if (client->request == KEEL_REQUEST_EVACUATE && !strcmp(client->host, host))
+            dismiss(client, answer);
+    }
+    json_decref(answer);
+}
+
 static void on_request(struct ev_loop *loop, ev_io *watcher, int events)
 {
     (void)events;
@@ -74,6 +104,10 @@ static void on_request(struct ev_loop *loop, ev_io *watcher, int events)
     struct keel_coordinator *job = client->job;
     char request = 0;
     recv(watcher->fd, &request, 1, MSG_DONTWAIT);
+    if (request == KEEL_REQUEST_EVACUATE) {
+        evacuate(client);
+        return;
+    }
     const bool waits = request == KEEL_REQUEST_CHECKPOINT || request == KEEL_REQUEST_SUSPEND;
     if (waits && job->store) {
         ev_io_stop(loop, watcher);
@@ -126,7 +160,8 @@ void keel_clients_answer(struct keel_coordinator *job, json_t *answer, bool susp
 {
     KEEL_LIST_EACH(link, &job->clients) {
         struct client *client = KEEL_CONTAINER_OF(link, struct client, in_job);
-        if (client->request == KEEL_REQUEST_CHECKPOINT || (client->request && suspenders))
+        if (client->request == KEEL_REQUEST_CHECKPOINT || (client->request == KEEL_REQUEST_SUSPEND && suspenders) ||
+ (client->request && json_object_get(answer, "error")))
             dismiss(client, answer);
     }
     json_decref(answer);

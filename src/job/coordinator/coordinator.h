@@ -7,6 +7,8 @@
 
 #include "base/list.h"
 #include "job/agent/agent.h"
+#include "job/coordinator/crew.h"
+#include "job/hosts/roster.h"
 #include "job/job.h"
 #include "job/stdio/input.h"
 #include "job/stdio/output.h"
@@ -26,7 +28,14 @@ struct keel_coordinator {
     ev_timer deadline;
     ev_prepare before_sleep;
 
-    struct keel_agent *agent;
+    struct keel_roster roster;
+    const struct keel_crew *crew;
+    struct keel_agent *agent; /* in a job on this host alone */
+    struct keel_fleet *fleet; /* in any other */
+    struct rlimit open_files; /* as it was, for the ranks */
+    int *incarnations;        /* of each rank */
+    bool begun, output_paused;
+
     struct keel_store *store; /* NULL with --protect none, as is `undo` */
     struct keel_undo *undo;
     ev_io undo_requests;
@@ -37,6 +46,7 @@ struct keel_coordinator {
     struct keel_input input;
 
     ev_signal signals[KEEL_TAKEN_SIGNALS];
+    int early_signal; /* that came while the hosts were being started */
     ev_timer drill_timer;
     ev_io control;
     struct keel_link clients;
@@ -48,14 +58,20 @@ struct keel_coordinator {
     size_t notice_count;
 };
 
+static inline void keel_give_order(struct keel_coordinator *job, enum keel_order_kind kind, int rank,
+                                   uint64_t value)
+{
+    job->crew->order(job, (struct keel_order){.kind = kind, .rank = rank, .value = value});
+}
+
 /* steps.c: driving the protocol. */
 void keel_steps_begin(struct keel_coordinator *job);
 void keel_steps_submit(struct keel_coordinator *job, struct keel_event event);
 void keel_steps_fail(struct keel_coordinator *job, int rank, int status, const char *text);
-struct keel_agent_hooks keel_steps_hooks(struct keel_coordinator *job);
 
 /* checkpoint.c: taking checkpoints. */
 void keel_checkpoint_save(struct keel_coordinator *job);
+void keel_checkpoint_fail(struct keel_coordinator *job, int rank, const char *cause);
 void keel_checkpoint_commit(struct keel_coordinator *job);
 void keel_checkpoint_trim(struct keel_coordinator *job, const struct keel_action *action);
 void keel_checkpoint_abandon(struct keel_coordinator *job, const struct keel_action *action);
@@ -65,17 +81,20 @@ enum keel_status keel_checkpoint_load_state(struct keel_coordinator *job, struct
 /* restart.c: going back to a checkpoint. */
 void keel_restart_all(struct keel_coordinator *job, const struct keel_action *action);
 void keel_restart_rank(struct keel_coordinator *job, int rank);
-void keel_restart_unwrapped(struct keel_coordinator *job);
+/* Ends the job, since the rank could not be started. */
+void keel_restart_fail(struct keel_coordinator *job, int rank, const struct keel_error *why);
 
 /* user.c: signals and drills. */
 void keel_user_listen(struct keel_coordinator *job);
 void keel_user_close(struct keel_coordinator *job);
 
-/* clients.c: keel status, checkpoint and suspend. */
+/* clients.c: keel status, checkpoint, suspend and evacuate. */
 enum keel_status keel_clients_listen(struct keel_coordinator *job, struct keel_error *why);
 /* Takes `answer`. Those who asked for a suspension get it only with `suspenders`. */
 void keel_clients_answer(struct keel_coordinator *job, json_t *answer, bool suspenders);
 void keel_clients_fail(struct keel_coordinator *job, const char *error);
+/* Answers those who asked for that. `target` is where its ranks have gone, or NULL if it had none. */
+void keel_clients_evacuated(struct keel_coordinator *job, const char *host, const char *target);
 /* Those who wait for an answer stay. */
 void keel_clients_stop_listening(struct keel_coordinator *job);
 
@@ -83,6 +102,7 @@ void keel_clients_stop_listening(struct keel_coordinator *job);
 enum keel_status keel_news_open(struct keel_coordinator *job, struct keel_error *why);
 /* Takes `details`, which may be NULL. */
 void keel_news_event(struct keel_coordinator *job, const char *name, json_t *details);
+void keel_news_started(struct keel_coordinator *job, int rank, pid_t pid);
 void keel_news_action(struct keel_coordinator *job, const struct keel_action *action);
 void keel_news_warning(struct keel_coordinator *job, int rank, const char *text);
 void keel_news_checkpoint_failed(struct keel_coordinator *job, int rank, const char *cause);

@@ -9,10 +9,10 @@
 #include "base/clock.h"
 #include "job/control.h"
 #include "job/coordinator/coordinator.h"
-#include "job/program.h"
-#include "job/resources.h"
+#include "job/environment.h"
+#include "job/fleet/fleet.h"
 
-enum { FAILURE = 1, LAST_OUTPUT_PATIENCE_MS = 1000 };
+enum { FAILURE = 1, USAGE = 2, LAST_OUTPUT_PATIENCE_MS = 1000 };
 
 enum keel_status keel_find_build(char build[PATH_MAX], struct keel_error *why)
 {
@@ -33,33 +33,18 @@ static enum keel_status create_store(struct keel_coordinator *job, char *const *
     struct keel_lasting_settings lasting;
     if (!getcwd(folder, sizeof folder))
         return keel_fail(why, KEEL_ERR_SYSTEM, "cannot find the working directory: %s", strerror(errno));
-    keel_settings_write_lasting(&job->settings, &lasting);
+    const bool written = keel_settings_write_lasting(&job->settings, &lasting);
     const struct keel_store_job description = {.command = command,
                                                .environment = environ,
                                                .settings = lasting.options,
                                                .folder = folder,
                                                .ranks = job->settings.ranks};
-    const enum keel_status status = keel_find_build(build, why);
-    return status ? status : keel_store_create(job->settings.store, &description, build, &job->store, why);
-}
-
-/* A resumed job gets the surroundings of the one that wrote the store. */
-static enum keel_status enter_stored_job(const struct keel_store_job *stored, struct keel_error *why)
-{
-    if (chdir(stored->folder))
-        return keel_fail(why, KEEL_ERR_SYSTEM, "cannot enter the job's working directory, %s: %s",
-                         stored->folder, strerror(errno));
-    clearenv();
-    for (char *const *variable = stored->environment; *variable; variable++) {
-        const size_t length = strcspn(*variable, "=");
-        char *name = strndup(*variable, length);
-        const bool failed =
-            !name || (length && (*variable)[length] && setenv(name, *variable + length + 1, 0));
-        free(name);
-        if (failed)
-            return keel_fail(why, KEEL_ERR_NO_MEMORY, "too little memory for the job's environment");
-    }
-    return KEEL_OK;
+    enum keel_status status = written ? keel_find_build(build, why)
+                                      : keel_fail(why, KEEL_ERR_NO_MEMORY, "too little memory to start a job");
+    if (!status)
+        status = keel_store_create(job->settings.store, &description, build, &job->store, why);
+    keel_settings_free_lasting(&lasting);
+    return status;
 }
 
 static void on_undo_requests(struct ev_loop *loop, ev_io *watcher, int events)
@@ -78,6 +63,11 @@ static void on_undo_wants_checkpoint(void *context)
     keel_steps_submit(context, (struct keel_event){.kind = KEEL_EVENT_CHECKPOINT_WANTED});
 }
 
+static void on_undo_note(void *context, int host, const void *bytes, size_t size)
+{
+    keel_fleet_tell_relay(((struct keel_coordinator *)context)->fleet, host, bytes, size);
+}
+
 static enum keel_status open_undo(struct keel_coordinator *job, struct keel_error *why)
 {
     const struct keel_store_info *info = keel_store_info(job->store);
@@ -90,7 +80,8 @@ static enum keel_status open_undo(struct keel_coordinator *job, struct keel_erro
                                       .replay = job->settings.protection == KEEL_PROTECT_REPLAY,
                                       .context = job,
                                       .warn = on_undo_warning,
-                                      .want_checkpoint = on_undo_wants_checkpoint};
+                                      .want_checkpoint = on_undo_wants_checkpoint,
+ .to_host = on_undo_note};
     enum keel_status status = keel_store_undo_folder(job->store, &config.folder, why);
     if (!status)
         status = keel_undo_open(&config, &job->undo, why);
@@ -102,56 +93,44 @@ static enum keel_status open_undo(struct keel_coordinator *job, struct keel_erro
     return KEEL_OK;
 }
 
-static enum keel_status create_agent(struct keel_coordinator *job, char *const *command,
-                                     struct rlimit open_files, struct keel_error *why)
+/* A resumed job gets the surroundings of the one that wrote the store. */
+static enum keel_status open_store(struct keel_coordinator *job, char *const *command, struct keel_error *why)
 {
-    const struct keel_settings *settings = &job->settings;
-    struct keel_agent_config config = {.ranks = settings->ranks,
-                                       .command = command,
-                                       .files_address = job->undo ? keel_undo_address(job->undo) : NULL,
-                                       .open_files = open_files,
-                                       .bind = settings->binding == KEEL_BIND_CORE,
-                                       .protect = job->store,
-                                       .log_limit_bytes = settings->log_limit_bytes,
-                                       .spill_limit_bytes = settings->spill_limit_bytes,
-                                       .spill_fd = -1,
-                                       .hooks = keel_steps_hooks(job)};
-    if (settings->protection == KEEL_PROTECT_REPLAY && config.spill_limit_bytes) {
-        if (config.spill_limit_bytes == KEEL_AUTOMATIC)
-            config.spill_limit_bytes =
-                keel_resources_spill_limit(settings->ranks, keel_store_info(job->store)->path);
-        const enum keel_status status = keel_store_spill(job->store, &config.spill_fd, &config.spill, why);
-        if (status)
-            return status;
-    }
-    return keel_agent_create(job->loop, &config, &job->agent, why);
+    const struct keel_store_job *stored = job->store ? &keel_store_info(job->store)->job : NULL;
+    const enum keel_status status = stored ? keel_environment_enter(stored->folder, stored->environment, NULL, why)
+                                           : create_store(job, command, why);
+    if (status)
+        return status;
+    job->input.folder = keel_store_info(job->store)->path;
+    return open_undo(job, why);
 }
 
 static enum keel_status set_up(struct keel_coordinator *job, char *const *command, struct keel_error *why)
 {
-    struct keel_settings *settings = &job->settings;
-    const bool protect = settings->protection != KEEL_PROTECT_NONE;
-    struct rlimit open_files;
-    enum keel_status status = keel_news_open(job, why);
+    const int ranks = job->settings.ranks;
+    const bool protect = job->settings.protection != KEEL_PROTECT_NONE;
+    job->incarnations = calloc((size_t)ranks, sizeof *job->incarnations);
+    if (!job->incarnations)
+        return keel_fail(why, KEEL_ERR_NO_MEMORY, "too little memory for %d ranks", ranks);
+    enum keel_status status = protect ? open_store(job, command, why) : KEEL_OK;
     if (!status)
-        status = keel_resources_log_limit(settings->ranks, &settings->log_limit_bytes, why);
+        status = keel_output_init(&job->output, &job->console, ranks, protect, why);
     if (!status)
-        status = keel_resources_raise_files(settings->ranks, &open_files, why);
-    if (!status && job->store)
-        status = enter_stored_job(&keel_store_info(job->store)->job, why);
-    else if (!status && protect)
-        status = create_store(job, command, why);
-    if (!status && protect) {
-        job->input.folder = keel_store_info(job->store)->path;
-        status = open_undo(job, why);
-    }
-    if (!status)
-        status = keel_output_init(&job->output, &job->console, settings->ranks, protect, why);
-    if (!status)
-        status = create_agent(job, command, open_files, why);
+        status = job->crew->enlist(job, command, why);
     if (!status)
         status = keel_checkpoint_load_state(job, why);
     return status ? status : keel_clients_listen(job, why);
+}
+
+/* Returns 0, or the status to exit with. */
+static int prepare(struct keel_coordinator *job, char *const *command, struct keel_error *why)
+{
+    if (keel_roster_init(&job->roster, &job->settings, why) || keel_settings_check_drills(&job->settings, why))
+        return why->status == KEEL_ERR_ARGUMENT ? USAGE : FAILURE;
+    if (job->roster.list.count)
+        job->crew = &keel_far_crew;
+    const int status = job->crew->muster(job, command, why);
+    return status ? status : set_up(job, command, why) ? FAILURE : 0;
 }
 
 static bool is_worth_keeping(const struct keel_coordinator *job)
@@ -171,8 +150,8 @@ static bool is_worth_keeping(const struct keel_coordinator *job)
 static int finish_output(struct keel_coordinator *job, int status)
 {
     const bool suspended = job->recovery.outcome == KEEL_OUTCOME_SUSPENDED;
-    keel_agent_destroy(job->agent, job->any_started && job->recovery.outcome == KEEL_OUTCOME_COMPLETED);
-    job->agent = NULL;
+    ev_prepare_stop(job->loop, &job->before_sleep);
+    job->crew->dismiss(job, job->any_started && job->recovery.outcome == KEEL_OUTCOME_COMPLETED);
     /* A suspended job's unfinished lines are in its checkpoint. */
     if (!suspended)
         keel_output_finish(&job->output);
@@ -212,6 +191,9 @@ static int take_down(struct keel_coordinator *job, int status)
     keel_output_fini(&job->output);
     keel_console_fini(&job->console);
     keel_recovery_fini(&job->recovery);
+    keel_fleet_destroy(job->fleet);
+    keel_roster_fini(&job->roster);
+    free(job->incarnations);
     keel_buffer_free(&job->pending);
     ev_loop_destroy(job->loop);
     return status;
@@ -228,9 +210,8 @@ static void fill_standard_streams(void)
 static int coordinate(const struct keel_settings *settings, char *const *command, struct keel_store *store)
 {
     struct keel_coordinator job = {
-        .settings = *settings, .store = store, .began_ns = keel_now_ns(), .events_fd = -1};
+        .settings = *settings, .crew = &keel_own_crew, .store = store, .began_ns = keel_now_ns(), .events_fd = -1};
     struct keel_error why;
-    char path[PATH_MAX];
     fill_standard_streams();
     job.loop = ev_loop_new(EVFLAG_NOENV);
     if (!job.loop) {
@@ -243,9 +224,7 @@ static int coordinate(const struct keel_settings *settings, char *const *command
     keel_console_init(&job.console, job.loop);
     keel_input_init(&job.input, job.loop, NULL);
     keel_user_listen(&job);
-    int status = store ? 0 : keel_program_find(command[0], path, &why);
-    if (!status && set_up(&job, command, &why))
-        status = FAILURE;
+    const int status = keel_news_open(&job, &why) ? FAILURE : prepare(&job, command, &why);
     if (status) {
         keel_console_say(&job.console, "%s", why.text);
         return take_down(&job, status);

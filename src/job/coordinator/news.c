@@ -56,7 +56,7 @@ static struct sentence about(const struct keel_coordinator *job, int rank, const
     if (rank == KEEL_ALL_RANKS)
         snprintf(sentence.text, sizeof sentence.text, "%s", text);
     else
-        snprintf(sentence.text, sizeof sentence.text, "rank %d on %s%s%s", rank, job->host, joint, text);
+        snprintf(sentence.text, sizeof sentence.text, "rank %d on %s%s%s", rank, job->crew->describe(job, rank).host, joint, text);
     return sentence;
 }
 
@@ -84,6 +84,14 @@ static void record_cause(struct keel_coordinator *job, const char *name, int ran
     json_t *details = rank == KEEL_ALL_RANKS ? json_object() : json_pack("{si}", "rank", rank);
     json_object_set_new(details, "cause", keel_json_text(cause));
     keel_news_event(job, name, details);
+}
+
+void keel_news_started(struct keel_coordinator *job, int rank, pid_t pid)
+{
+    keel_news_event(job, "started",
+                    json_pack("{sisisosi}", "rank", rank, "pid", pid, "host",
+                              keel_json_text(job->crew->describe(job, rank).host), "incarnation",
+                              job->incarnations[rank]));
 }
 
 void keel_news_warning(struct keel_coordinator *job, int rank, const char *text)
@@ -152,9 +160,8 @@ void keel_news_action(struct keel_coordinator *job, const struct keel_action *ac
 
 void keel_news_note_peak(struct keel_coordinator *job)
 {
-    const struct keel_keeper *keeper = job->agent ? keel_agent_keeper(job->agent) : NULL;
-    for (int rank = 0; keeper && rank < job->settings.ranks; rank++)
-        job->log_peak_bytes = keel_max(job->log_peak_bytes, keel_keeper_usage(keeper, rank).peak_bytes);
+    for (int rank = 0; job->begun && rank < job->settings.ranks; rank++)
+        job->log_peak_bytes = keel_max(job->log_peak_bytes, job->crew->describe(job, rank).log.peak_bytes);
 }
 
 static const char *plural(uint64_t count)

@@ -1,6 +1,4 @@
 /* Taking ranks back to the last checkpoint, with their files and their standard streams. */
-#include <stdlib.h>
-
 #include "job/coordinator/coordinator.h"
 #include "job/program.h"
 
@@ -10,39 +8,20 @@ static void report_absent(struct keel_coordinator *job, int rank)
     keel_steps_submit(job, (struct keel_event){.kind = KEEL_EVENT_EXITED, .rank = rank});
 }
 
-static void report_failure(struct keel_coordinator *job, const struct keel_error *why)
+void keel_restart_fail(struct keel_coordinator *job, int rank, const struct keel_error *why)
 {
-    const bool unrunnable =
-        why->status == KEEL_ERR_ARGUMENT && !job->recovery.checkpoint && keel_agent_keeper(job->agent);
-    keel_steps_fail(job, KEEL_ALL_RANKS, unrunnable ? KEEL_EXIT_NOT_EXECUTABLE : 1, why->text);
+    keel_steps_fail(job, KEEL_ALL_RANKS, 1, why->text);
+    report_absent(job, rank);
 }
 
 static enum keel_status start(struct keel_coordinator *job, int rank, struct keel_error *why)
 {
-    char image[PATH_MAX];
-    const bool restore = job->recovery.checkpoint > 0;
-    if (restore)
-        keel_store_image_path(job->store, rank, image);
     keel_output_rewind(&job->output, rank);
     enum keel_status status = rank ? KEEL_OK : keel_input_rewind(&job->input, why);
+    job->incarnations[rank]++;
     if (!status)
-        status =
-            keel_agent_start(job->agent, rank, restore ? image : NULL, rank ? -1 : job->input.read_end, why);
+        status = job->crew->start(job, rank, why);
     job->any_started |= !status;
-    return status;
-}
-
-static enum keel_status load_shared(struct keel_coordinator *job, struct keel_error *why)
-{
-    enum keel_status status = keel_store_load_commons(job->store, keel_agent_commons(job->agent), why);
-    for (int rank = 0; rank < job->settings.ranks && !status; rank++) {
-        void *frames = NULL;
-        size_t size;
-        status = keel_store_load_frames(job->store, rank, &frames, &size, why);
-        if (!status)
-            status = keel_keeper_load(keel_agent_keeper(job->agent), rank, frames, size, why);
-        free(frames);
-    }
     return status;
 }
 
@@ -50,18 +29,18 @@ void keel_restart_all(struct keel_coordinator *job, const struct keel_action *ac
 {
     struct keel_error why;
     keel_news_note_peak(job);
-    enum keel_status status = keel_agent_renew(job->agent, action->stop_now, &why);
-    if (!status && job->recovery.checkpoint)
-        status = load_shared(job, &why);
+    enum keel_status status = job->crew->renew(job, action->stop_now, &why);
     if (!status && job->undo)
         status = keel_undo_all(job->undo, &why);
     if (!status)
-        keel_keeper_set_logging(keel_agent_keeper(job->agent), action->logging);
+        keel_give_order(job, KEEL_ORDER_SET_LOGGING, KEEL_ALL_RANKS, action->logging);
+    const bool launching = !status && !job->recovery.checkpoint;
     int rank = 0;
     while (!status && rank < job->settings.ranks && !(status = start(job, rank, &why)))
         rank++;
     if (status)
-        report_failure(job, &why);
+        keel_steps_fail(job, KEEL_ALL_RANKS,
+                        launching && status == KEEL_ERR_ARGUMENT ? KEEL_EXIT_NOT_EXECUTABLE : 1, why.text);
     for (; rank < job->settings.ranks; rank++)
         report_absent(job, rank);
 }
@@ -69,25 +48,11 @@ void keel_restart_all(struct keel_coordinator *job, const struct keel_action *ac
 void keel_restart_rank(struct keel_coordinator *job, int rank)
 {
     struct keel_error why;
-    if (keel_undo_rank(job->undo, rank, &why))
+    if (keel_undo_rank(job->undo, rank, &why)) {
         keel_steps_submit(job,
                           (struct keel_event){.kind = KEEL_EVENT_DIVERGED, .rank = rank, .text = why.text});
-    else if (start(job, rank, &why))
-        report_failure(job, &why);
-    else
-        return;
-    report_absent(job, rank);
-}
-
-void keel_restart_unwrapped(struct keel_coordinator *job)
-{
-    for (int rank = 0; rank < job->settings.ranks; rank++) {
-        char image[PATH_MAX];
-        struct keel_error why;
-        keel_store_image_path(job->store, rank, image);
-        if (keel_agent_unwrap(job->agent, rank, image, &why)) {
-            report_failure(job, &why);
-            report_absent(job, rank);
-        }
+        report_absent(job, rank);
+    } else if (start(job, rank, &why)) {
+        keel_restart_fail(job, rank, &why);
     }
 }

@@ -5,22 +5,12 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "job/control.h"
 #include "job/coordinator/coordinator.h"
 
 struct pending_event {
     struct keel_event event;
     char text[KEEL_ERROR_TEXT_BYTES];
 };
-
-static void read_logs(struct keel_coordinator *job)
-{
-    const struct keel_keeper *keeper = keel_agent_keeper(job->agent);
-    for (int rank = 0; keeper && job->recovery.logging && rank < job->settings.ranks; rank++)
-        keel_steps_submit(job, (struct keel_event){.kind = KEEL_EVENT_LOG,
-                                                   .rank = rank,
-                                                   .log = keel_keeper_usage(keeper, rank)});
-}
 
 static void perform(struct keel_coordinator *job, const struct keel_action *action)
 {
@@ -33,16 +23,16 @@ static void perform(struct keel_coordinator *job, const struct keel_action *acti
         keel_restart_rank(job, action->rank);
         break;
     case KEEL_ACTION_SIGNAL:
-        keel_agent_signal(job->agent, action->signal);
+        keel_give_order(job, KEEL_ORDER_SIGNAL, KEEL_ALL_RANKS, (uint64_t)action->signal);
         break;
     case KEEL_ACTION_KILL:
-        keel_agent_kill(job->agent, KEEL_ALL_RANKS);
+        keel_give_order(job, KEEL_ORDER_KILL, KEEL_ALL_RANKS, 0);
         break;
     case KEEL_ACTION_RELEASE:
-        keel_agent_release(job->agent);
+        keel_give_order(job, KEEL_ORDER_RELEASE, KEEL_ALL_RANKS, 0);
         break;
     case KEEL_ACTION_STOP:
-        keel_agent_stop(job->agent);
+        keel_give_order(job, KEEL_ORDER_STOP, KEEL_ALL_RANKS, 0);
         break;
     case KEEL_ACTION_SAVE:
         keel_checkpoint_save(job);
@@ -57,19 +47,20 @@ static void perform(struct keel_coordinator *job, const struct keel_action *acti
         keel_checkpoint_abandon(job, action);
         break;
     case KEEL_ACTION_GO_ON:
-        keel_agent_go_on(job->agent);
+        keel_give_order(job, KEEL_ORDER_GO_ON, KEEL_ALL_RANKS, 0);
         break;
     case KEEL_ACTION_READ_LOGS:
-        read_logs(job);
+        if (job->recovery.logging)
+ keel_give_order(job, KEEL_ORDER_READ_LOGS, KEEL_ALL_RANKS, 0);
         break;
     case KEEL_ACTION_ARM:
-        keel_keeper_arm(keel_agent_keeper(job->agent), action->rank, action->bytes);
+        keel_give_order(job, KEEL_ORDER_ARM, action->rank, action->bytes);
         break;
     case KEEL_ACTION_SPILL:
-        keel_agent_spill(job->agent, action->rank);
+        keel_give_order(job, KEEL_ORDER_SPILL, action->rank, 0);
         break;
     case KEEL_ACTION_END_LOGGING:
-        keel_keeper_set_logging(keel_agent_keeper(job->agent), false);
+        keel_give_order(job, KEEL_ORDER_SET_LOGGING, KEEL_ALL_RANKS, false);
         break;
     default:
         break;
@@ -137,7 +128,10 @@ static void check_streams(struct keel_coordinator *job)
 {
     const int error = job->console.of[KEEL_STDOUT]->error;
     char text[KEEL_ERROR_TEXT_BYTES];
-    keel_agent_pause_output(job->agent, keel_console_is_full(&job->console));
+    if (job->output_paused != keel_console_is_full(&job->console)) {
+        job->output_paused = !job->output_paused;
+        keel_give_order(job, KEEL_ORDER_PAUSE_OUTPUT, KEEL_ALL_RANKS, job->output_paused);
+    }
     if (job->recovery.phase >= KEEL_JOB_KILLING)
         return;
     if (error == EPIPE) {
@@ -171,38 +165,10 @@ static void before_sleep(struct ev_loop *loop, ev_prepare *watcher, int events)
 
 void keel_steps_begin(struct keel_coordinator *job)
 {
+    job->begun = true;
     ev_init(&job->deadline, on_deadline);
     ev_prepare_init(&job->before_sleep, before_sleep);
     job->deadline.data = job->before_sleep.data = job;
     ev_prepare_start(job->loop, &job->before_sleep);
     keel_steps_submit(job, (struct keel_event){.kind = KEEL_EVENT_BEGIN});
-}
-
-static void on_event(void *context, const struct keel_event *event)
-{
-    keel_steps_submit(context, *event);
-}
-
-static void on_started(void *context, int rank, int incarnation, pid_t pid)
-{
-    struct keel_coordinator *job = context;
-    keel_news_event(job, "started",
-                    json_pack("{sisisosi}", "rank", rank, "pid", pid, "host", keel_json_text(job->host),
-                              "incarnation", incarnation));
-}
-
-static void on_output(void *context, int rank, enum keel_stream stream, const char *bytes, size_t size)
-{
-    keel_output_take(&((struct keel_coordinator *)context)->output, rank, stream, bytes, size);
-}
-
-static void on_warning(void *context, int rank, const char *text)
-{
-    keel_news_warning(context, rank, text);
-}
-
-struct keel_agent_hooks keel_steps_hooks(struct keel_coordinator *job)
-{
-    return (struct keel_agent_hooks){
-        .context = job, .event = on_event, .started = on_started, .output = on_output, .warning = on_warning};
 }

@@ -17,11 +17,16 @@ static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
     struct keel_coordinator *job = watcher->data;
     const int number = watcher->signum;
     if (number == SIGUSR1 || number == SIGUSR2) {
-        keel_agent_signal(job->agent, number);
+        keel_give_order(job, KEEL_ORDER_SIGNAL, KEEL_ALL_RANKS, (uint64_t)number);
+    } else if (number == SIGTSTP && job->fleet) {
+        keel_console_say(&job->console, "a job on several hosts cannot be paused, as they would give it up; "
+                                        "use keel suspend");
     } else if (number == SIGTSTP) {
-        keel_agent_signal(job->agent, SIGSTOP);
+        keel_give_order(job, KEEL_ORDER_SIGNAL, KEEL_ALL_RANKS, SIGSTOP);
         raise(SIGSTOP);
-        keel_agent_signal(job->agent, SIGCONT);
+        keel_give_order(job, KEEL_ORDER_SIGNAL, KEEL_ALL_RANKS, SIGCONT);
+    } else if (!job->begun) {
+        job->early_signal = number;
     } else {
         const bool evicted = number == SIGTERM && job->store && keel_store_info(job->store)->named;
         keel_steps_submit(job,
@@ -38,8 +43,8 @@ static void on_drill(struct ev_loop *loop, ev_timer *watcher, int events)
     uint64_t next_ns = KEEL_NEVER;
     for (size_t i = 0; i < job->settings.drill_count; i++) {
         struct keel_drill *drill = &job->settings.drills[i];
-        if (drill->at_ns <= now_ns && job->recovery.phase == KEEL_JOB_RUNNING &&
-            keel_agent_kill(job->agent, drill->rank))
+        if (drill->at_ns <= now_ns && job->begun && job->recovery.phase == KEEL_JOB_RUNNING &&
+            job->crew->kill(job, drill->rank))
             drill->at_ns = KEEL_NEVER;
         next_ns = keel_min(next_ns, keel_max(drill->at_ns, now_ns + RETRY_DRILL_NS));
     }

@@ -295,3 +295,9 @@ void keel_channel_destroy(struct keel_channel *channel)
     sodium_memzero(channel, sizeof *channel);
     free(channel);
 }
+
+void keel_channel_discard(void *context, struct keel_channel *channel, const char *cause)
+{
+    (void)context, (void)cause;
+    keel_channel_destroy(channel);
+}

@@ -53,6 +53,9 @@ struct keel_channel *keel_channel_create(struct ev_loop *loop, int fd, const str
 /* Drops what is still queued. `channel` may be NULL. */
 void keel_channel_destroy(struct keel_channel *channel);
 
+/* A `closed` hook that destroys the channel. */
+void keel_channel_discard(void *context, struct keel_channel *channel, const char *cause);
+
 void keel_channel_rehook(struct keel_channel *channel, struct keel_channel_hooks hooks);
 
 /* Only once it has opened. Never blocks: what the socket does not take is queued without limit, so pace long

@@ -147,7 +147,7 @@ static uint64_t consumed(const struct keel_input *input)
 {
     int unread = 0;
     ioctl(input->read_end, FIONREAD, &unread);
-    return input->fed - (uint64_t)unread;
+    return input->fed - (uint64_t)unread - input->forwarded_unread;
 }
 
 void keel_input_commit(struct keel_input *input)

@@ -18,6 +18,7 @@ struct keel_input {
     uint64_t checkpoint, fed, length; /* offsets in the log */
     bool ended;                       /* nothing comes after `length` */
     int read_end, write_end;
+    uint64_t forwarded_unread; /* taken from the pipe for a rank on another host, which has yet to read it */
     ev_io source, writable;
     ev_timer retry;
     struct keel_error error; /* if its status is set, input was lost and the job must end */

@@ -1,0 +1,124 @@
+/* This host's parts of a checkpoint. The coordinator's store gets all of them before the commit, and sends
+ * them back when all ranks start. Only images are kept here too, for replays and rollbacks. */
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "job/outpost/internal.h"
+
+struct frames_sink {
+    struct keel_courier *courier;
+    int rank;
+};
+
+static enum keel_status send_frames(void *context, uint64_t offset, const void *bytes, size_t size,
+                                    struct keel_error *why)
+{
+    (void)why;
+    const struct frames_sink *sink = context;
+    keel_courier_send_pieces(sink->courier, (struct keel_note){KEEL_NOTE_FRAMES, sink->rank, offset}, bytes,
+                             size);
+    return KEEL_OK;
+}
+
+static enum keel_status send_shared(struct keel_outpost *outpost, struct keel_error *why)
+{
+    const int commons = keel_agent_commons(outpost->agent);
+    struct stat file;
+    if (fstat(commons, &file))
+        return keel_fail(why, KEEL_ERR_SYSTEM, "cannot read the shared memory: %s", strerror(errno));
+    keel_courier_send_file(&outpost->courier, (struct keel_note){.kind = KEEL_NOTE_COMMONS}, commons,
+                           (uint64_t)file.st_size, true);
+    keel_courier_send(&outpost->courier,
+                      (struct keel_note){.kind = KEEL_NOTE_COMMONS, .number = (uint64_t)file.st_size}, NULL, 0);
+    enum keel_status status = keel_relay_flush(outpost->relay, why);
+    for (int rank = 0; rank < outpost->setup.ranks && !status; rank++)
+        if (keel_outpost_has(outpost, rank))
+            status = keel_keeper_save(
+                keel_agent_keeper(outpost->agent), rank,
+                (struct keel_sink){send_frames, &(struct frames_sink){&outpost->courier, rank}}, why);
+    return status;
+}
+
+static enum keel_status open_image(struct keel_outpost *outpost, int rank, int set, struct keel_error *why)
+{
+    int *fd = &outpost->images[rank][set];
+    return *fd >= 0 ? KEEL_OK : keel_outpost_make_file(outpost, fd, why);
+}
+
+void keel_parts_save(struct keel_outpost *outpost)
+{
+    struct keel_error why;
+    const int spare = !outpost->committed;
+    outpost->saving = true;
+    enum keel_status status = send_shared(outpost, &why);
+    for (int rank = 0; rank < outpost->setup.ranks; rank++) {
+        if (!keel_outpost_has(outpost, rank))
+            continue;
+        if (!status)
+            status = open_image(outpost, rank, spare, &why);
+        if (status)
+            keel_outpost_report(outpost,
+                                (struct keel_event){.kind = KEEL_EVENT_SAVED, .rank = rank, .text = why.text});
+        else
+            keel_agent_save(outpost->agent, rank, outpost->images[rank][spare]);
+    }
+}
+
+void keel_parts_send_image(struct keel_outpost *outpost, int rank, uint64_t bytes)
+{
+    struct keel_courier *courier = &outpost->courier;
+    struct keel_buffer origin = {0};
+    keel_courier_send_file(courier, (struct keel_note){KEEL_NOTE_IMAGE, rank, 0},
+                           outpost->images[rank][!outpost->committed], bytes, false);
+    keel_courier_send(courier, (struct keel_note){KEEL_NOTE_IMAGE, rank, bytes}, NULL, 0);
+    keel_agent_save_origin(outpost->agent, rank, &origin);
+    if (origin.failed)
+        keel_courier_send_text(courier, (struct keel_note){KEEL_NOTE_SPOILT, rank, 0}, strerror(ENOMEM));
+    else
+        keel_courier_send(courier, (struct keel_note){KEEL_NOTE_ORIGIN, rank, 0}, origin.bytes, origin.size);
+    keel_buffer_free(&origin);
+    if (!rank)
+        keel_courier_send(courier,
+                          (struct keel_note){KEEL_NOTE_INPUT_READ, 0, keel_inlet_read_bytes(&outpost->inlet)},
+                          NULL, 0);
+}
+
+static enum keel_status take_frames(struct keel_outpost *outpost, int rank, const struct keel_reader *piece,
+                                    struct keel_error *why)
+{
+    struct keel_buffer *frames = &outpost->frames;
+    if (!keel_buffer_append(frames, piece->bytes, piece->size))
+        return keel_fail(why, KEEL_ERR_NO_MEMORY, "too little memory for the messages of rank %d", rank);
+    if (piece->size)
+        return KEEL_OK;
+    const enum keel_status status = keel_keeper_load(keel_agent_keeper(outpost->agent), rank,
+                                                     frames->size ? frames->bytes : "", frames->size, why);
+    keel_buffer_free(frames);
+    return status;
+}
+
+enum keel_status keel_parts_take(struct keel_outpost *outpost, struct keel_note note,
+                                 const struct keel_reader *body, struct keel_error *why)
+{
+    const bool image = note.kind == KEEL_NOTE_IMAGE;
+    if (note.kind == KEEL_NOTE_SPOILT)
+        return keel_fail(why, KEEL_ERR_SYSTEM, "the coordinator cannot read the checkpoint: %s",
+                         keel_note_text(body));
+    if (note.kind == KEEL_NOTE_FRAMES)
+        return take_frames(outpost, note.rank, body, why);
+    if (image && open_image(outpost, note.rank, outpost->committed, why))
+        return why->status;
+    const int fd = image ? outpost->images[note.rank][outpost->committed] : keel_agent_commons(outpost->agent);
+    if (keel_piece_write(fd, note, body))
+        return KEEL_OK;
+    return keel_fail(why, KEEL_ERR_NO_SPACE, "cannot put the checkpoint into %s: %s",
+                     image ? outpost->scratch : "shared memory", strerror(errno));
+}
+
+/* The file has no name, so that it goes with this process however that ends. */
+void keel_parts_image_path(const struct keel_outpost *outpost, int rank, char path[PATH_MAX])
+{
+    snprintf(path, PATH_MAX, "/proc/%d/fd/%d", getpid(), outpost->images[rank][outpost->committed]);
+}
