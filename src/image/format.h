@@ -106,7 +106,8 @@ struct keel_image_extent {
 };
 
 enum keel_descriptor_kind {
-    KEEL_DESCRIPTOR_LOST, /* becomes a socket that is connected to nothing, to keep the number taken */
+    KEEL_DESCRIPTOR_LOST,  /* becomes a socket that is connected to nothing, to keep the number taken */
+    KEEL_DESCRIPTOR_QUIET, /* lost too, as its owner expects: see is_expendable */
     KEEL_DESCRIPTOR_STREAM,
     KEEL_DESCRIPTOR_DUPLICATE,
     KEEL_DESCRIPTOR_NAMED,

@@ -49,6 +49,9 @@ struct keel_image_save {
     /* Left out too, as is `fd`. A restored process finds them closed. */
     const int *foreign_fds;
     size_t foreign_fd_count;
+    /* NULL, or says of a descriptor that no image can hold whether its owner expects that. There is then no
+     * warning, and a restored process finds a socket there on which nothing ever happens. */
+    bool (*is_expendable)(int fd);
     /* Told of each thing that the image cannot hold, such as "a connected socket (descriptor 7)". */
     void (*warn)(const char *what);
 

@@ -223,6 +223,8 @@ static long make_descriptor(struct keel_restorer *restorer, size_t index)
         return KEEL_SYS(signalfd4, -1, &descriptor->signals, sizeof descriptor->signals, O_CLOEXEC);
     case KEEL_DESCRIPTOR_EPOLL:
         return KEEL_SYS(epoll_create1, EPOLL_CLOEXEC);
+    case KEEL_DESCRIPTOR_QUIET: /* unlike a stream, it does not report a hang-up */
+        return KEEL_SYS(socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     default:
         return KEEL_SYS(socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     }
@@ -330,7 +332,9 @@ void keel_commit_descriptors(struct keel_restorer *restorer)
 
     /* An epoll set knows its members by number, so it is filled last. One that was left out is skipped. */
     KEEL_TABLE_EACH(struct keel_image_watch, watch, &image->tables[KEEL_IMAGE_WATCHES]) {
-        struct epoll_event event = {.events = watch->events, .data.u64 = watch->data};
+        const long index = index_of(restorer, watch->fd);
+        const bool quiet = index >= 0 && descriptors_of(restorer)[index].kind == KEEL_DESCRIPTOR_QUIET;
+        struct epoll_event event = {.events = quiet ? 0 : watch->events, .data.u64 = watch->data};
         KEEL_SYS(epoll_ctl, watch->epoll_fd, EPOLL_CTL_ADD, watch->fd, &event);
     }
 }

@@ -269,6 +269,8 @@ static enum keel_descriptor_kind save_descriptor(struct keel_saver *saver,
     enum keel_descriptor_kind kind = save_by_type(saver, descriptor, name);
     if (kind != KEEL_DESCRIPTOR_LOST)
         return kind;
+    if (saver->request->is_expendable && saver->request->is_expendable(descriptor->fd))
+        return KEEL_DESCRIPTOR_QUIET;
     warn_of_loss(saver, descriptor, name);
     descriptor->other = descriptor->fd;
     return descriptor->fd < STREAMS ? KEEL_DESCRIPTOR_STREAM : KEEL_DESCRIPTOR_LOST;

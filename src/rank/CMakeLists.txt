@@ -9,7 +9,7 @@ foreach(layer ${lower})
         target_sources(keel PRIVATE $<TARGET_OBJECTS:${layer}>)
     endif()
 endforeach()
-target_link_libraries(keel PUBLIC keel_flags)
+target_link_libraries(keel PUBLIC keel_flags PRIVATE keel_networks)
 
 # Bound at load time, because a checkpoint may stop a thread inside the loader; never unloaded, because it
 # leaves exit and signal handlers behind.

@@ -74,6 +74,7 @@ static bool save(int fd, struct keel_error *why)
                                     .foreign_range_count = 1 + keel_shared_ranges(ranges + 1),
                                     .foreign_fds = fds,
                                     .foreign_fd_count = KEEL_COUNT_OF(fds),
+                                    .is_expendable = keel_network_owns,
                                     .warn = warn};
     if (fd < 0)
         keel_fail(why, KEEL_ERR_SYSTEM, "it has too many open files; raise ulimit -n");

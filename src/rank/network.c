@@ -2,12 +2,34 @@
 #include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "rank/process.h"
 
 #define LINGER_NS (20 * KEEL_MS)
 #define BACKLOG_SLEEP_NS KEEL_MS
+
+/* The libraries do not say which sockets are theirs, and accept and close some on threads of their own. So
+ * each carries a mark, which the sockets accepted from it inherit: a time to linger, with lingering off. */
+enum { MARK_SECONDS = 0x4b65 };
+
+void keel_network_claim(int fd)
+{
+    for (int on = 1; on >= 0; on--)
+        syscall(SYS_setsockopt, fd, SOL_SOCKET, SO_LINGER, &(struct linger){on, MARK_SECONDS},
+                sizeof(struct linger));
+}
+
+bool keel_network_owns(int fd)
+{
+    struct linger linger;
+    socklen_t bytes = sizeof linger;
+    return !syscall(SYS_getsockopt, fd, SOL_SOCKET, SO_LINGER, &linger, &bytes) &&
+           linger.l_linger == MARK_SECONDS;
+}
 
 static void open_transport(void)
 {
@@ -26,7 +48,7 @@ static void open_transport(void)
 
     struct keel_link_address told = {.message.kind = KEEL_LINK_ADDRESS};
     told.message.bytes = transport->ops->address(transport, told.address);
-    memcpy(told.message.text, transport->ops->name, strlen(transport->ops->name));
+    memcpy(told.message.text, transport->name, strlen(transport->name));
     keel_agent_send_bytes(&told, sizeof told);
     keel_wire_connect(&keel_process.engine, transport, keel_now_ns);
 }
@@ -37,8 +59,10 @@ void keel_network_attend(void)
     const int kept_errno = errno;
     if (!keel_process.caught_up)
         return;
-    if (keel_process.engine.wire.transport)
+    if (keel_process.engine.wire.transport) {
+        keel_process.engine.wire.transport->restored = true;
         keel_wire_disconnect(&keel_process.engine);
+    }
     keel_process.uses_network = keel_process.networked;
     if (keel_process.networked)
         open_transport();

@@ -81,6 +81,8 @@ void keel_checkpoint_restore_if_asked(void);
 
 /* network.c */
 void keel_network_attend(void);
+bool keel_network_owns(int fd); /* whether a transport's library made this socket; raw system calls only */
+void keel_network_claim(int fd);
 void keel_network_linger(void);
 void keel_network_sleep(uint64_t timeout_ns);
 

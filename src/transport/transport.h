@@ -2,7 +2,7 @@
  *
  * A transport delivers each packet at most once, whole, and in any order. It loses packets only when a
  * connection breaks or a process dies, and need not notice either: the agents detect failures, and the
- * engine sends again. One thread uses it at a time. No operation but `open` and `close` blocks, and none
+ * engine sends again. One thread uses it at a time. Only opening and closing block, and nothing
  * aborts the process, whatever becomes of a peer. */
 #ifndef KEEL_TRANSPORT_TRANSPORT_H
 #define KEEL_TRANSPORT_TRANSPORT_H
@@ -43,23 +43,22 @@ struct keel_transport_options {
     size_t log_bytes;
 };
 
-/* Each back end's own structure begins with this. */
 struct keel_transport {
     const struct keel_transport_ops *ops;
-    size_t unsent; /* accepted packets that need more calls of `receive` before they arrive */
+    const char *name;
+    size_t unsent;    /* not 0 while accepted packets need more calls of `receive` before they arrive */
+    uint64_t fetched; /* counts the packets that came by RDMA */
+    bool restored;    /* set by the owner before `close`, if this process has come from an image */
 };
 
 struct keel_transport_ops {
-    const char *name;
-
-    enum keel_status (*open)(const struct keel_transport_options *options, struct keel_transport **made,
-                             struct keel_error *why);
     /* Also in a restored process, on the transport that its image holds. All packets have been released. */
     void (*close)(struct keel_transport *transport);
 
     /* What others give to `connect`. Returns its size. */
     size_t (*address)(struct keel_transport *transport, char address[KEEL_ADDRESS_MAX_BYTES]);
-    /* Replaces any earlier connection to the peer. Only a sender needs one. A peer that cannot be reached
+    /* Replaces an earlier connection to the peer, if that is broken or to another address.
+     * Only a sender needs one. A peer that cannot be reached
      * is no error here: that shows later, or never. */
     enum keel_status (*connect)(struct keel_transport *transport, int peer, const void *address, size_t bytes,
                                 struct keel_error *why);

@@ -1,0 +1,93 @@
+/* The carrier: the transport over any driver. It keeps the peers, the memory of packets and the windows.
+ *
+ * A packet goes eagerly, or, if it is long and RDMA is in use, as an offer: the receiver reads the body from
+ * the sender's log and then writes a receipt into the sender's memory (fetch.c). */
+#ifndef KEEL_TRANSPORT_CARRIER_H
+#define KEEL_TRANSPORT_CARRIER_H
+
+#include "transport/driver.h"
+
+enum { KEEL_PARCEL_CLASSES = 5, KEEL_WINDOW_PACKETS = 16 };
+
+enum keel_rdma { KEEL_RDMA_AUTO, KEEL_RDMA_ON, KEEL_RDMA_OFF };
+
+struct keel_offer {
+    uint64_t serial; /* counts the sender's offers to this peer */
+    uint64_t bytes;
+    struct keel_remote body, receipt;
+};
+
+/* An operation, and all that must stay in place while the library has it. */
+struct keel_errand {
+    struct keel_operation operation;
+    struct keel_link among_all;
+    struct keel_link link; /* among the spare ones, or a peer's fetches */
+    uint16_t connection;   /* on which it was posted */
+    enum { KEEL_ERRAND_WAITING, KEEL_ERRAND_POSTED, KEEL_ERRAND_DONE, KEEL_ERRAND_ORPHANED } state;
+    struct keel_parcel *parcel; /* that a read fills */
+    struct keel_offer offer;
+};
+
+struct keel_contact {
+    uint64_t identity; /* of the transport that this one is connected to, or 0 */
+    uint16_t connection;
+    bool failed;
+    bool to_tell; /* it is in the carrier's `broken` */
+    unsigned sending;
+
+    uint64_t heard_identity; /* from its latest label */
+    uint16_t heard_connection;
+
+    enum keel_rdma rdma;       /* KEEL_RDMA_AUTO until the driver has been asked */
+    uint64_t offered, settled; /* serials: those up to `settled` have been read, or never will be */
+    struct keel_link fetches;  /* its offers, as they came */
+    struct keel_offer fetched; /* the latest that has been read */
+    bool receipt_due, receipt_posted;
+    bool busy; /* it is in the carrier's `busy` */
+    struct keel_link among_busy;
+};
+
+struct keel_carrier {
+    struct keel_transport transport;
+    const struct keel_driver_ops *ops;
+    struct keel_driver *driver;
+    struct keel_transport_options options;
+    uint64_t identity;
+    size_t address_bytes;
+    char address[KEEL_ADDRESS_MAX_BYTES];
+
+    struct keel_contact *contacts;
+    int *broken, broken_count;
+    struct keel_link arrived;
+    struct keel_link errands, spare_errands;
+    struct keel_link spare_parcels[KEEL_PARCEL_CLASSES];
+    unsigned spare_parcel_counts[KEEL_PARCEL_CLASSES];
+
+    enum keel_rdma rdma;
+    struct keel_link busy;      /* contacts with offers or receipts under way */
+    struct keel_region *pieces; /* of the log; NULL until the first offer */
+    _Atomic uint64_t *receipts; /* written by the peers: the serial that each has read up to */
+    struct keel_region receipts_region;
+};
+
+enum keel_status keel_carrier_open(const char *name, const struct keel_driver_ops *ops,
+                                   const struct keel_transport_options *options, struct keel_transport **made,
+                                   struct keel_error *why);
+
+/* For fetch.c. */
+struct keel_errand *keel_errand_create(struct keel_carrier *carrier, enum keel_operation_kind kind, int peer);
+void keel_errand_destroy(struct keel_carrier *carrier, struct keel_errand *errand);
+enum keel_send_outcome keel_errand_post(struct keel_carrier *carrier, struct keel_errand *errand);
+
+/* fetch.c. Turns a send into an offer, if it should be one. */
+bool keel_fetch_offer(struct keel_carrier *carrier, struct keel_errand *send);
+void keel_fetch_offered(struct keel_carrier *carrier, int peer);
+void keel_fetch_accept(struct keel_carrier *carrier, const struct keel_label *label,
+                       const struct keel_packet *offer);
+void keel_fetch_done(struct keel_carrier *carrier, struct keel_errand *errand, bool succeeded);
+void keel_fetch_progress(struct keel_carrier *carrier);
+/* Before the connection to the peer is replaced, by one to the same transport or to another. */
+void keel_fetch_reset(struct keel_carrier *carrier, int peer, bool same_transport);
+void keel_fetch_conceal(struct keel_carrier *carrier);
+
+#endif
