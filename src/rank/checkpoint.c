@@ -15,7 +15,8 @@
 #include "rank/pid.h"
 #include "rank/process.h"
 
-_Static_assert(sizeof(struct keel_papers) <= KEEL_IMAGE_NOTE_BYTES, "the papers travel in the note");
+_Static_assert(sizeof(struct keel_papers) + KEEL_FILES_ADDRESS_BYTES <= KEEL_IMAGE_NOTE_BYTES,
+               "the papers and the address travel in the note");
 
 static atomic_bool stopping;
 static _Atomic unsigned uncovered_until_stop;
@@ -46,6 +47,7 @@ static void rejoin(const char *note)
     struct keel_error why;
     bool stop_now;
     memcpy(&papers, note, sizeof papers);
+    keel_files_take_address(note + sizeof papers);
     keel_process.link_fd = -1;
     keel_process.restores++;
     keel_clocks_after_restore();
@@ -164,6 +166,7 @@ void keel_checkpoint_restore_if_asked(void)
     char note[KEEL_IMAGE_NOTE_BYTES] = {0};
     struct keel_error why;
     memcpy(note, &papers, sizeof papers);
+    keel_files_write_address(note + sizeof papers);
     keel_hold();
     char folder[PATH_MAX];
     keel_image_restore(path, own_folder(folder), note, &why);

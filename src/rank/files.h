@@ -8,11 +8,18 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "rank/files/protocol.h"
+
 /* Both are called while the process is frozen, and use raw system calls only. The first comes before
  * keel_image_save. The second comes before keel_image_thaw: after KEEL_LINK_GO_ON, and in a restored
  * process, where it needs no link to the agent. It waits for the coordinator. */
 void keel_files_before_save(void);
 void keel_files_go_on(void);
+
+/* A restored process may have another relay to ask. It writes the address before it becomes the image, and
+ * takes it afterwards, for itself and its future children, before keel_files_go_on. */
+void keel_files_write_address(char address[KEEL_FILES_ADDRESS_BYTES]);
+void keel_files_take_address(const char address[KEEL_FILES_ADDRESS_BYTES]);
 
 /* MPI's files. Inside Keel the interposers stand aside, so these take their place. They are called between
  * keel_rank_enter and keel_rank_leave, with no wait or test between an announcement and its deed. They may

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/list.h"
+#include "job/undo/message.h"
 #include "job/undo/records.h"
 #include "job/undo/spans.h"
 #include "job/undo/undo.h"
@@ -60,8 +61,29 @@ struct keel_undo_file {
 
 struct keel_undo_rank {
     bool replaying;
+    bool stalled;    /* it waits at its relay for another replay */
     char *no_replay; /* why it cannot replay alone, if that is known beforehand */
 };
+
+struct keel_far_asker {
+    int host;
+    uint64_t ticket; /* by which its relay knows the question */
+    bool foreign;    /* as in struct keel_undo_message */
+};
+
+/* A process with a question. */
+struct keel_caller {
+    struct keel_link link;
+    int fd; /* -1 if it is on another host */
+    struct keel_far_asker asker;
+    bool heard;
+    bool waiting; /* for a replay to end */
+    char *probe;  /* a file that the relay has made for it; see sight.h */
+    struct keel_file_question question;
+};
+
+/* Added to the numbers that a relay's own records have in answers. */
+#define KEEL_RELAY_RECORDS ((uint64_t)1 << 63)
 
 struct keel_undo {
     struct keel_undo_config config;
@@ -76,9 +98,30 @@ struct keel_undo {
     struct keel_ledger *ledgers;
     int ledgers_fd, listener, poller;
     struct keel_link callers;
+    uint64_t tickets;
+
+    uint64_t kernel; /* see keel_kernel_identity */
+    struct keel_undo_host *hosts;
+    size_t host_count;
+    char *stranded; /* why the ranks of a host that is gone cannot go on */
+    /* In a relay: returns whether it has taken the question over, to reply or consider it later. */
+    bool (*intercept)(void *context, struct keel_caller *caller);
 };
 
+/* undo.c */
+
+/* Takes note of the changes about which ranks could not ask. */
+void keel_undo_read_ledgers(struct keel_undo *undo);
+
+enum keel_status keel_undo_sync_paths(struct keel_undo_table *table, bool whole_file_system,
+                                      struct keel_error *why);
+
 /* uses.c: who has used what. */
+
+/* For tables of bare entries. */
+void keel_undo_add_path(struct keel_undo_table *table, const char *path);
+void keel_undo_drop_entry(struct keel_undo_table *table, struct keel_undo_entry *entry);
+void keel_undo_clear_paths(struct keel_undo_table *table);
 
 /* Those that take a path add the entry if it is missing. */
 struct keel_undo_name *keel_undo_name(struct keel_undo *undo, const char *path);
@@ -114,11 +157,35 @@ void keel_undo_warn(struct keel_undo *undo, const char *text);
 
 enum keel_status keel_undo_listen(struct keel_undo *undo, struct keel_error *why);
 
+/* Takes this address for its own, unless it is in use here. */
+void keel_undo_move_to(struct keel_undo *undo, const char *name);
+
+bool keel_undo_well_formed(const struct keel_undo *undo, const struct keel_file_question *question);
+void keel_undo_hear_far(struct keel_undo *undo, struct keel_far_asker asker,
+                        const struct keel_file_question *question);
+
+/* NULL if it has hung up. */
+struct keel_caller *keel_undo_find_caller(struct keel_undo *undo, uint64_t ticket);
+void keel_undo_remove_probe(struct keel_caller *caller);
+
+/* The first answers now or once it need wait no longer; the second gives this answer. Both free the caller.
+ */
+void keel_undo_consider(struct keel_undo *undo, struct keel_caller *caller);
+void keel_undo_reply(struct keel_undo *undo, struct keel_caller *caller, struct keel_file_answer *answer);
+
+bool keel_undo_is_waiting(const struct keel_undo *undo, int rank);
+
 /* Answers those that need wait no longer. */
 void keel_undo_release(struct keel_undo *undo);
 
 /* Hangs up on a dead rank's processes, and on all for KEEL_UNDO_EVERY_RANK. */
 enum { KEEL_UNDO_EVERY_RANK = -1 };
 void keel_undo_hang_up(struct keel_undo *undo, int rank);
+
+/* far.c: the other hosts. */
+
+void keel_undo_tell_host(struct keel_undo *undo, int host, struct keel_undo_message *message);
+void keel_undo_tell_hosts(struct keel_undo *undo, enum keel_undo_message_kind kind, int rank);
+void keel_undo_forget_hosts(struct keel_undo *undo);
 
 #endif

@@ -132,6 +132,9 @@ static enum keel_status load_records(struct keel_records *records, struct keel_e
 
 static void begin_series(struct keel_records *records, uint64_t checkpoint)
 {
+    /* A rollback does not wait to hear that the other hosts have done their part. */
+    if (records->state.checkpoint != checkpoint)
+        records->state.scattered = 0;
     records->state.checkpoint = checkpoint;
     records->state.series++;
     records->state.count = 0;
@@ -154,6 +157,11 @@ static enum keel_status load(struct keel_records *records, uint64_t checkpoint, 
         return damaged(why, "their state has changed");
     if (state->checkpoint > checkpoint)
         return damaged(why, "they belong to a later checkpoint");
+    if (state->checkpoint == checkpoint && state->scattered)
+        return keel_fail(
+            why, KEEL_ERR_UNSUPPORTED,
+            "since its last checkpoint the job has changed files that only one of its hosts has, "
+            "and those cannot be put back now; start the job afresh");
     if (state->checkpoint == checkpoint)
         return load_records(records, why);
     begin_series(records, checkpoint);
@@ -287,6 +295,14 @@ bool keel_records_retire(struct keel_records *records, uint64_t number)
     records->places[number].live = false;
     return keel_write_at(records->records_fd, &standing, sizeof standing, records->places[number].offset) &&
            sync_file(records, records->records_fd);
+}
+
+bool keel_records_scatter(struct keel_records *records)
+{
+    if (records->state.scattered)
+        return true;
+    records->state.scattered = 1;
+    return records->stale ? freshen(records) : write_state(records) && sync_file(records, records->state_fd);
 }
 
 void keel_records_lose(struct keel_records *records, const char *text)

@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "rank/files/protocol.h"
 
 enum keel_record_kind {
     KEEL_RECORD_ABSENT = 1, /* there was nothing at the path */
@@ -42,8 +43,9 @@ struct keel_records_state {
     uint64_t checkpoint; /* that the records lead back to */
     uint64_t series;     /* changes whenever the records are cleared */
     uint64_t count;      /* there are at least so many */
-    char address[48];
-    char lost[416]; /* why the records do not suffice, if they do not */
+    uint64_t scattered;  /* not 0 if other hosts held records of their own, which are gone with the job */
+    char address[KEEL_FILES_ADDRESS_BYTES];
+    char lost[408]; /* why the records do not suffice, if they do not */
 };
 
 struct keel_record_place {
@@ -90,6 +92,9 @@ bool keel_records_retire(struct keel_records *records, uint64_t number);
 
 /* Notes that a change was made for which there is no record. Needs no free space. */
 void keel_records_lose(struct keel_records *records, const char *text);
+
+/* Notes, until the next checkpoint, that another host is about to make a record of its own. */
+bool keel_records_scatter(struct keel_records *records);
 
 /* The second of two paths that are stored together. */
 const char *keel_other_path(const char *paths);

@@ -29,7 +29,8 @@ enum keel_status keel_relay_open(const struct keel_relay_config *config, struct 
 /* Once no rank is left here. `relay` may be NULL. */
 void keel_relay_close(struct keel_relay *relay);
 
-/* The value of KEEL_ENV_FILES for this host's ranks. */
+/* The value of KEEL_ENV_FILES for this host's ranks. The pointer stays valid, but the coordinator's first
+ * message may change the text. */
 const char *keel_relay_address(const struct keel_relay *relay);
 
 /* A message from the coordinator's `to_host`, at any alignment. A failure means that this host's files could
@@ -37,7 +38,7 @@ const char *keel_relay_address(const struct keel_relay *relay);
 enum keel_status keel_relay_take(struct keel_relay *relay, const void *bytes, size_t size,
                                  struct keel_error *why);
 
-/* When a rank and its children are dead, for whatever reason, before the coordinator is told. */
+/* When a rank and its children are dead, before it is reported as KEEL_EVENT_KILLED. Not for an exit. */
 void keel_relay_rank_died(struct keel_relay *relay, int rank);
 
 /* When this host's ranks have stopped for a checkpoint, before the last image is reported as saved. A failure

@@ -321,7 +321,7 @@ void keel_undo_save(struct keel_undo *undo, const struct keel_file_question *que
     const struct saving saving = {.undo = undo, .rank = question->rank, .recurs = question->mapped};
     const char *path = question->paths, *other = keel_other_path(path);
     /* Numbers go on from series to series, so that a late withdrawal cannot hit another's record. */
-    const uint64_t base = undo->records.state.series << 32;
+    const uint64_t base = (undo->intercept ? KEEL_RELAY_RECORDS : 0) + (undo->records.state.series << 32);
     answer->start = base + undo->records.count;
     switch (question->deed) {
     case KEEL_FILE_LIST:

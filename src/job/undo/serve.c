@@ -7,28 +7,41 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "job/store/files.h"
 #include "job/undo/private.h"
 
 enum { BATCH = 32 }; /* so that a stream of questions cannot starve the rest of the event loop */
 
-struct caller {
-    struct keel_link link;
-    int fd;
-    bool waiting; /* for a replay to end */
-    struct keel_file_question question;
-};
-
-enum keel_status keel_undo_listen(struct keel_undo *undo, struct keel_error *why)
+/* Returns the listener, or -1. */
+static int listen_at(int poller, const char *name)
 {
-    const char *name = keel_undo_address(undo);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     const char *end = stpcpy(address.sun_path + 1, name);
     struct epoll_event event = {.events = EPOLLIN};
-    undo->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (bind(fd, (struct sockaddr *)&address, (socklen_t)(end - (char *)&address)) == 0 &&
+        listen(fd, SOMAXCONN) == 0 && epoll_ctl(poller, EPOLL_CTL_ADD, fd, &event) == 0)
+        return fd;
+    keel_close_quietly(fd);
+    return -1;
+}
+
+void keel_undo_move_to(struct keel_undo *undo, const char *name)
+{
+    const int fd = strlen(name) == strlen(keel_undo_address(undo)) ? listen_at(undo->poller, name) : -1;
+    if (fd < 0)
+        return;
+    epoll_ctl(undo->poller, EPOLL_CTL_DEL, undo->listener, NULL);
+    close(undo->listener);
+    undo->listener = fd;
+    stpcpy(undo->records.state.address, name);
+}
+
+enum keel_status keel_undo_listen(struct keel_undo *undo, struct keel_error *why)
+{
     undo->poller = epoll_create1(EPOLL_CLOEXEC);
-    if (bind(undo->listener, (struct sockaddr *)&address, (socklen_t)(end - (char *)&address)) == 0 &&
-        listen(undo->listener, SOMAXCONN) == 0 &&
-        epoll_ctl(undo->poller, EPOLL_CTL_ADD, undo->listener, &event) == 0)
+    undo->listener = listen_at(undo->poller, keel_undo_address(undo));
+    if (undo->listener >= 0)
         return KEEL_OK;
     if (errno == EADDRINUSE)
         return keel_fail(why, KEEL_ERR_BUSY, "this job is running already, from a copy of the store");
@@ -41,21 +54,29 @@ int keel_undo_fd(const struct keel_undo *undo)
     return undo->poller;
 }
 
-static void hang_up(struct keel_undo *undo, struct caller *caller)
+void keel_undo_remove_probe(struct keel_caller *caller)
+{
+    if (caller->probe)
+        unlink(caller->probe);
+    free(caller->probe);
+    caller->probe = NULL;
+}
+
+static void hang_up(struct keel_undo *undo, struct keel_caller *caller)
 {
     /* Closing is not enough while a process that is being started holds a copy of the descriptor. */
-    epoll_ctl(undo->poller, EPOLL_CTL_DEL, caller->fd, NULL);
-    close(caller->fd);
+    if (caller->fd >= 0)
+        epoll_ctl(undo->poller, EPOLL_CTL_DEL, caller->fd, NULL);
+    keel_close_quietly(caller->fd);
+    keel_undo_remove_probe(caller);
     keel_list_remove(&caller->link);
     free(caller);
 }
 
-static void answer(struct keel_undo *undo, struct caller *caller)
+void keel_undo_reply(struct keel_undo *undo, struct keel_caller *caller, struct keel_file_answer *answer)
 {
-    struct keel_file_answer reply = {.again = caller->waiting && caller->question.deed == KEEL_FILE_LOOK};
-    keel_undo_save(undo, &caller->question, &reply);
     alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
-    struct iovec part = {&reply, sizeof reply};
+    struct iovec part = {answer, sizeof *answer};
     struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
     if (caller->question.deed == KEEL_FILE_HELLO) {
         message.msg_control = control;
@@ -69,20 +90,49 @@ static void answer(struct keel_undo *undo, struct caller *caller)
     hang_up(undo, caller);
 }
 
+static void answer(struct keel_undo *undo, struct keel_caller *caller)
+{
+    struct keel_file_answer reply = {.again = caller->waiting && caller->question.deed == KEEL_FILE_LOOK};
+    keel_undo_save(undo, &caller->question, &reply);
+    if (caller->fd >= 0) {
+        keel_undo_reply(undo, caller, &reply);
+        return;
+    }
+    keel_undo_tell_host(undo, caller->asker.host,
+                        &(struct keel_undo_message){.kind = KEEL_UNDO_REPLY,
+                                                    .ticket = caller->asker.ticket,
+                                                    .foreign = caller->asker.foreign,
+                                                    .answer = reply});
+    hang_up(undo, caller);
+}
+
 static bool is_path(const char *path, bool needed)
 {
     return strlen(path) < PATH_MAX && (path[0] == '/' || (!needed && !path[0]));
 }
 
-static bool well_formed(const struct keel_undo *undo, const struct keel_file_question *question, ssize_t got)
+static bool is_whole(const struct keel_file_question *question, ssize_t got)
 {
     const ssize_t bytes = got - (ssize_t)offsetof(struct keel_file_question, paths);
-    if (bytes < 2 || question->paths[bytes - 1] || !memchr(question->paths, 0, (size_t)bytes - 1))
-        return false;
+    return bytes >= 2 && !question->paths[bytes - 1] && memchr(question->paths, 0, (size_t)bytes - 1);
+}
+
+bool keel_undo_well_formed(const struct keel_undo *undo, const struct keel_file_question *question)
+{
     const uint32_t deed = question->deed;
     return question->rank >= 0 && question->rank < undo->config.ranks &&
            is_path(question->paths, deed != KEEL_FILE_HELLO && deed != KEEL_FILE_FAILED) &&
            is_path(keel_other_path(question->paths), deed == KEEL_FILE_RENAME || deed == KEEL_FILE_EXCHANGE);
+}
+
+bool keel_undo_is_waiting(const struct keel_undo *undo, int rank)
+{
+    KEEL_LIST_EACH(link, &undo->callers) {
+        const struct keel_caller *caller = KEEL_CONTAINER_OF(link, struct keel_caller, link);
+        if (caller->waiting && caller->question.rank == rank)
+            return true;
+    }
+    return undo->ranks[rank].stalled;
 }
 
 /* A rank that waits is doing what it had not done before it died, since that clashed with nobody. If every
@@ -90,15 +140,9 @@ static bool well_formed(const struct keel_undo *undo, const struct keel_file_que
  */
 static bool deadlocked(const struct keel_undo *undo)
 {
-    for (int rank = 0; rank < undo->config.ranks; rank++) {
-        bool busy = undo->ranks[rank].replaying;
-        KEEL_LIST_EACH(link, &undo->callers) {
-            const struct caller *caller = KEEL_CONTAINER_OF(link, struct caller, link);
-            busy = busy && !(caller->waiting && caller->question.rank == rank);
-        }
-        if (busy)
+    for (int rank = 0; rank < undo->config.ranks; rank++)
+        if (undo->ranks[rank].replaying && !keel_undo_is_waiting(undo, rank))
             return false;
-    }
     return true;
 }
 
@@ -106,7 +150,7 @@ void keel_undo_release(struct keel_undo *undo)
 {
     const bool stuck = undo->replaying > 1 && deadlocked(undo);
     KEEL_LIST_EACH(link, &undo->callers) {
-        struct caller *caller = KEEL_CONTAINER_OF(link, struct caller, link);
+        struct keel_caller *caller = KEEL_CONTAINER_OF(link, struct keel_caller, link);
         if (!caller->waiting)
             continue;
         if (stuck && undo->ranks[caller->question.rank].replaying) {
@@ -119,19 +163,61 @@ void keel_undo_release(struct keel_undo *undo)
 }
 
 /* Returns whether it has come to wait. */
-static bool hear(struct keel_undo *undo, struct caller *caller)
+static bool answer_or_hold(struct keel_undo *undo, struct keel_caller *caller)
 {
-    const ssize_t got = caller->waiting ? 0 : recv(caller->fd, &caller->question, sizeof caller->question, 0);
-    if (got < 0 && (errno == EAGAIN || errno == EINTR))
-        return false;
-    if (!well_formed(undo, &caller->question, got)) {
-        hang_up(undo, caller);
-        return false;
-    }
     if (keel_undo_must_wait(undo, &caller->question))
         return caller->waiting = true;
     answer(undo, caller);
     return false;
+}
+
+void keel_undo_consider(struct keel_undo *undo, struct keel_caller *caller)
+{
+    if (answer_or_hold(undo, caller))
+        keel_undo_release(undo);
+}
+
+/* Likewise. */
+static bool hear(struct keel_undo *undo, struct keel_caller *caller)
+{
+    const ssize_t got = caller->heard ? 0 : recv(caller->fd, &caller->question, sizeof caller->question, 0);
+    if (got < 0 && (errno == EAGAIN || errno == EINTR))
+        return false;
+    if (!is_whole(&caller->question, got) || !keel_undo_well_formed(undo, &caller->question)) {
+        hang_up(undo, caller);
+        return false;
+    }
+    caller->heard = true;
+    return !(undo->intercept && undo->intercept(undo->config.context, caller)) &&
+           answer_or_hold(undo, caller);
+}
+
+static struct keel_caller *add_caller(struct keel_undo *undo, int fd, struct keel_far_asker asker)
+{
+    struct keel_caller *caller = keel_undo_needed(calloc(1, sizeof *caller));
+    caller->fd = fd;
+    caller->asker = asker;
+    keel_list_append(&undo->callers, &caller->link);
+    return caller;
+}
+
+void keel_undo_hear_far(struct keel_undo *undo, struct keel_far_asker asker,
+                        const struct keel_file_question *question)
+{
+    struct keel_caller *caller = add_caller(undo, -1, asker);
+    caller->heard = true;
+    caller->question = *question;
+    keel_undo_consider(undo, caller);
+}
+
+struct keel_caller *keel_undo_find_caller(struct keel_undo *undo, uint64_t ticket)
+{
+    KEEL_LIST_EACH(link, &undo->callers) {
+        struct keel_caller *caller = KEEL_CONTAINER_OF(link, struct keel_caller, link);
+        if (caller->heard && caller->asker.ticket == ticket)
+            return caller;
+    }
+    return NULL;
 }
 
 static void accept_caller(struct keel_undo *undo, int fd)
@@ -142,9 +228,7 @@ static void accept_caller(struct keel_undo *undo, int fd)
         close(fd);
         return;
     }
-    struct caller *caller = keel_undo_needed(calloc(1, sizeof *caller));
-    caller->fd = fd;
-    keel_list_append(&undo->callers, &caller->link);
+    struct keel_caller *caller = add_caller(undo, fd, (struct keel_far_asker){.ticket = ++undo->tickets});
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = caller};
     if (epoll_ctl(undo->poller, EPOLL_CTL_ADD, fd, &event) < 0)
         hang_up(undo, caller);
@@ -171,8 +255,8 @@ void keel_undo_serve(struct keel_undo *undo)
 void keel_undo_hang_up(struct keel_undo *undo, int rank)
 {
     KEEL_LIST_EACH(link, &undo->callers) {
-        struct caller *caller = KEEL_CONTAINER_OF(link, struct caller, link);
-        if (rank == KEEL_UNDO_EVERY_RANK || (caller->waiting && caller->question.rank == rank))
+        struct keel_caller *caller = KEEL_CONTAINER_OF(link, struct keel_caller, link);
+        if (rank == KEEL_UNDO_EVERY_RANK || (caller->heard && caller->question.rank == rank))
             hang_up(undo, caller);
     }
 }

@@ -26,7 +26,8 @@ static void begin_anew(struct keel_undo *undo)
         if (ledger->used && madvise((void *)ledger->keys, sizeof ledger->keys, MADV_REMOVE) < 0)
             memset((void *)ledger->keys, 0, sizeof ledger->keys);
         ledger->used = ledger->full = ledger->replaying = undo->ranks[rank].replaying = false;
-        ledger->unannounced = 0;
+        ledger->unannounced = ledger->alarms_heard = 0;
+        undo->ranks[rank].stalled = false;
         ledger->wanted = undo->config.replay && undo->config.checkpoint > 0;
         ledger->epoch++;
     }
@@ -52,6 +53,7 @@ enum keel_status keel_undo_open(const struct keel_undo_config *config, struct ke
     struct keel_undo *undo = keel_undo_needed(malloc(sizeof *undo));
     *undo = (struct keel_undo){.config = *config, .ledgers_fd = -1, .listener = -1, .poller = -1};
     undo->ranks = keel_undo_needed(calloc((size_t)config->ranks, sizeof *undo->ranks));
+    undo->kernel = keel_kernel_identity();
     keel_list_init(&undo->names.list);
     keel_list_init(&undo->files.list);
     keel_list_init(&undo->callers);
@@ -67,8 +69,7 @@ enum keel_status keel_undo_open(const struct keel_undo_config *config, struct ke
     return status;
 }
 
-/* Takes note of the changes about which ranks could not ask. */
-static void read_ledgers(struct keel_undo *undo)
+void keel_undo_read_ledgers(struct keel_undo *undo)
 {
     for (int rank = 0; undo->ledgers && rank < undo->config.ranks; rank++) {
         const struct keel_ledger *ledger = &undo->ledgers[rank];
@@ -86,9 +87,10 @@ void keel_undo_close(struct keel_undo *undo)
 {
     if (!undo)
         return;
-    read_ledgers(undo);
+    keel_undo_read_ledgers(undo);
     keel_undo_hang_up(undo, KEEL_UNDO_EVERY_RANK);
     keel_undo_forget_uses(undo);
+    keel_undo_forget_hosts(undo);
     keel_records_fini(&undo->records);
     if (undo->ledgers)
         munmap(undo->ledgers, ledgers_bytes(undo));
@@ -104,8 +106,8 @@ const char *keel_undo_address(const struct keel_undo *undo)
     return undo->records.state.address;
 }
 
-static enum keel_status flush_table(struct keel_undo_table *table, bool whole_file_system,
-                                    struct keel_error *why)
+enum keel_status keel_undo_sync_paths(struct keel_undo_table *table, bool whole_file_system,
+                                      struct keel_error *why)
 {
     KEEL_LIST_EACH(link, &table->list) {
         const char *path = KEEL_CONTAINER_OF(link, struct keel_undo_entry, link)->path;
@@ -119,18 +121,24 @@ enum keel_status keel_undo_flush(struct keel_undo *undo, struct keel_error *why)
 {
     if (!undo->config.durable)
         return KEEL_OK;
-    const enum keel_status status = flush_table(&undo->files, false, why);
+    const enum keel_status status = keel_undo_sync_paths(&undo->files, false, why);
     /* Files in a folder that has moved are no longer where they were written. */
-    return status == KEEL_OK ? flush_table(&undo->names, undo->folder_moved, why) : status;
+    return status == KEEL_OK ? keel_undo_sync_paths(&undo->names, undo->folder_moved, why) : status;
+}
+
+static void start_series(struct keel_undo *undo, enum keel_undo_message_kind occasion)
+{
+    keel_undo_tell_hosts(undo, occasion, 0);
+    keel_records_clear(&undo->records, undo->config.checkpoint);
+    begin_anew(undo);
+    keel_undo_read_ledgers(undo);
+    keel_undo_release(undo);
 }
 
 void keel_undo_committed(struct keel_undo *undo, uint64_t checkpoint)
 {
     undo->config.checkpoint = checkpoint;
-    keel_records_clear(&undo->records, checkpoint);
-    begin_anew(undo);
-    read_ledgers(undo);
-    keel_undo_release(undo);
+    start_series(undo, KEEL_UNDO_COMMITTED);
 }
 
 static void set_replaying(struct keel_undo *undo, int rank, bool replaying)
@@ -145,7 +153,7 @@ bool keel_undo_may_replay(struct keel_undo *undo, int rank, struct keel_error *w
 {
     keel_undo_hang_up(undo, rank);
     set_replaying(undo, rank, true);
-    read_ledgers(undo);
+    keel_undo_read_ledgers(undo);
     const char *reason = undo->ranks[rank].no_replay;
     if (!undo->ledgers[rank].wanted)
         reason = "which files the ranks have read is not known";
@@ -156,6 +164,7 @@ bool keel_undo_may_replay(struct keel_undo *undo, int rank, struct keel_error *w
 
 void keel_undo_caught_up(struct keel_undo *undo, int rank)
 {
+    keel_undo_tell_hosts(undo, KEEL_UNDO_CAUGHT_UP, rank);
     if (!undo->ranks[rank].replaying)
         return;
     set_replaying(undo, rank, false);
@@ -249,18 +258,23 @@ enum keel_status keel_undo_rank(struct keel_undo *undo, int rank, struct keel_er
     }
     for (int other = 0; other < undo->config.ranks; other++)
         undo->ledgers[other].epoch++;
-    return apply_newest_first(undo, rank, why);
+    const enum keel_status status = apply_newest_first(undo, rank, why);
+    if (status == KEEL_OK)
+        keel_undo_tell_hosts(undo, KEEL_UNDO_RANK, rank);
+    return status;
 }
 
 enum keel_status keel_undo_all(struct keel_undo *undo, struct keel_error *why)
 {
     keel_undo_hang_up(undo, KEEL_UNDO_EVERY_RANK);
-    read_ledgers(undo);
+    keel_undo_read_ledgers(undo);
+    if (undo->stranded)
+        return keel_fail(why, KEEL_ERR_BUSY, "%s", undo->stranded);
     if (undo->records.state.lost[0])
         return keel_fail(why, KEEL_ERR_NO_SPACE, "the job cannot go back to its last checkpoint: %s",
                          undo->records.state.lost);
     const enum keel_status status = apply_newest_first(undo, KEEL_UNDO_EVERY_RANK, why);
     if (status == KEEL_OK)
-        keel_undo_committed(undo, undo->config.checkpoint);
+        start_series(undo, KEEL_UNDO_ALL);
     return status;
 }

@@ -33,12 +33,23 @@ static void *find_or_add(struct keel_undo_table *table, uint64_t key, const char
     return entry;
 }
 
-static void drop(struct keel_undo_table *table, struct keel_undo_entry *entry)
+void keel_undo_drop_entry(struct keel_undo_table *table, struct keel_undo_entry *entry)
 {
     tdelete(entry, &table->tree, compare_keys);
     keel_list_remove(&entry->link);
     free(entry->path);
     free(entry);
+}
+
+void keel_undo_add_path(struct keel_undo_table *table, const char *path)
+{
+    find_or_add(table, keel_name_keys(path).key, path, sizeof(struct keel_undo_entry));
+}
+
+void keel_undo_clear_paths(struct keel_undo_table *table)
+{
+    KEEL_LIST_EACH(link, &table->list)
+        keel_undo_drop_entry(table, KEEL_CONTAINER_OF(link, struct keel_undo_entry, link));
 }
 
 static bool is_in(const struct keel_rank_set *set, int rank)
@@ -105,7 +116,7 @@ void keel_undo_drop_file(struct keel_undo *undo, struct keel_undo_file *file)
     }
     free(file->uses);
     keel_spans_clear(&file->saved);
-    drop(&undo->files, &file->entry);
+    keel_undo_drop_entry(&undo->files, &file->entry);
 }
 
 void keel_undo_forget_uses(struct keel_undo *undo)
@@ -117,7 +128,7 @@ void keel_undo_forget_uses(struct keel_undo *undo)
         free(name->changers.ranks);
         free(name->listers.ranks);
         free(name->fillers.ranks);
-        drop(&undo->names, &name->entry);
+        keel_undo_drop_entry(&undo->names, &name->entry);
     }
     for (int rank = 0; undo->ranks && rank < undo->config.ranks; rank++) {
         free(undo->ranks[rank].no_replay);

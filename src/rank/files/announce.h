@@ -8,7 +8,7 @@
 /* Starts the hold and saves errno; returns false, having done neither, if the call is of no concern. */
 bool keel_deed_begin(struct keel_deed *deed, enum keel_doer doer);
 
-/* Puts errno back, and returns the deed. */
+/* Sees that the host may still act, puts errno back, and returns the deed. */
 struct keel_deed keel_deed_ready(struct keel_deed *deed);
 
 /* Likewise, but ends the hold: the call changes no file, and may sleep. */
@@ -33,7 +33,11 @@ struct keel_found {
     uint64_t inode;
 };
 
-enum { KEEL_LOOK_FOLLOW = 1, KEEL_LOOK_READ = 2 };
+enum {
+    KEEL_LOOK_FOLLOW = 1,
+    KEEL_LOOK_READ = 2,
+    KEEL_LOOK_SURE = 4, /* another host may have removed what this one has cached */
+};
 
 /* Without the path. */
 struct keel_found keel_look_at(int folder, const char *name, int at_flags);

@@ -10,13 +10,15 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "rank/files.h"
 #include "rank/link.h"
 
 enum standing { UNREAD, UNPROTECTED, NAMED, ATTACHED };
 
 static struct {
     _Atomic enum standing standing;
-    struct sockaddr_un address; /* a resumed job has the same one */
+    struct sockaddr_un address; /* of the same length wherever and whenever the job runs */
     socklen_t address_bytes;
     int rank;
     bool restoring;
@@ -28,7 +30,7 @@ static enum standing read_environment(void)
 {
     const char *name = getenv(KEEL_ENV_FILES);
     const char *rank = getenv(KEEL_ENV_RANK);
-    if (!name || !*name || !rank || strlen(name) >= sizeof job.address.sun_path)
+    if (!name || !*name || !rank || strlen(name) >= KEEL_FILES_ADDRESS_BYTES)
         return UNPROTECTED;
     const int saved_errno = errno;
     job.rank = (int)strtol(rank, NULL, 10);
@@ -50,6 +52,39 @@ bool keel_files_protected(void)
 bool keel_files_restoring(void)
 {
     return keel_files_protected() && job.restoring;
+}
+
+void keel_files_write_address(char address[KEEL_FILES_ADDRESS_BYTES])
+{
+    keel_files_protected();
+    memcpy(address, job.address.sun_path + 1, KEEL_FILES_ADDRESS_BYTES);
+}
+
+void keel_files_take_address(const char address[KEEL_FILES_ADDRESS_BYTES])
+{
+    char *inherited = getenv(KEEL_ENV_FILES);
+    if (inherited && strcmp(inherited, address) != 0 && strlen(inherited) == strlen(address))
+        stpcpy(inherited, address);
+    memcpy(job.address.sun_path + 1, address, KEEL_FILES_ADDRESS_BYTES);
+}
+
+static void die(void)
+{
+    syscall(SYS_kill, syscall(SYS_getpid), SIGKILL);
+}
+
+void keel_files_await_leave(const struct keel_ledger *ledger)
+{
+    while (ledger->relayed) {
+        struct timespec time;
+        syscall(SYS_clock_gettime, CLOCK_BOOTTIME, &time);
+        if (keel_timespec_ns(time) >= ledger->lease_ns)
+            die();
+        if (!(keel_ledger_alarms(ledger) & ~ledger->alarms_heard))
+            return;
+        time = keel_ns_timespec(KEEL_MS);
+        syscall(SYS_nanosleep, &time, NULL);
+    }
 }
 
 static bool call(long line)
@@ -102,7 +137,7 @@ static bool converse(struct keel_file_question *question, struct keel_file_answe
     if (answered)
         return true;
     if (job.standing == ATTACHED)
-        syscall(SYS_kill, syscall(SYS_getpid), SIGKILL);
+        die();
     /* The variables were inherited from a job that is over, as by a batch script that it submitted. */
     job.standing = UNPROTECTED;
     return false;

@@ -22,4 +22,8 @@ void keel_files_drop_ledger(void);
  * coordinator has died, the process dies too: a resumed job could not undo what it would go on to do. */
 bool keel_files_ask(struct keel_file_question *question, struct keel_file_answer *answer);
 
+/* Behind a relay: waits until the coordinator has heard the ledger's alarms, and dies if the host's lease has
+ * run out, since the job may have gone on without it. */
+void keel_files_await_leave(const struct keel_ledger *ledger);
+
 #endif

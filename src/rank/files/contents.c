@@ -110,6 +110,7 @@ static __attribute__((noinline)) void ask(struct keel_deed *deed, int folder, co
             return;
         }
     }
+    keel_deed_unannounced(deed);
 }
 
 /* A file without a name is the image's to hold. */

@@ -34,12 +34,16 @@ bool keel_deed_begin(struct keel_deed *deed, enum keel_doer doer)
 
 struct keel_deed keel_deed_ready(struct keel_deed *deed)
 {
+    if (deed->ledger)
+        keel_files_await_leave(deed->ledger);
     errno = deed->saved_errno;
     return *deed;
 }
 
 struct keel_deed keel_deed_dismiss(struct keel_deed *deed)
 {
+    if (deed->ledger && keel_ledger_alarms(deed->ledger))
+        keel_files_await_leave(deed->ledger);
     keel_deed_end(deed, false);
     return keel_deed_ready(deed);
 }
@@ -78,8 +82,10 @@ void keel_deed_unannounced(struct keel_deed *deed)
 void keel_deed_streams_unwatched(void)
 {
     struct keel_ledger *ledger = keel_files_ledger();
-    if (ledger)
-        ledger->streams_unwatched = true;
+    if (!ledger)
+        return;
+    ledger->streams_unwatched = true;
+    keel_files_await_leave(ledger);
 }
 
 bool keel_deed_ask(struct keel_deed *deed, struct keel_file_question *question,
@@ -100,7 +106,7 @@ bool keel_deed_ask(struct keel_deed *deed, struct keel_file_question *question,
 struct keel_found keel_look_at(int folder, const char *name, int at_flags)
 {
     struct statx status;
-    at_flags |= AT_EMPTY_PATH | AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT;
+    at_flags |= AT_EMPTY_PATH | AT_NO_AUTOMOUNT | (at_flags & AT_STATX_FORCE_SYNC ? 0 : AT_STATX_DONT_SYNC);
     if (syscall(SYS_statx, folder, name, at_flags, KEEL_INODE_FIELDS, &status) < 0)
         return (struct keel_found){0};
     return (struct keel_found){
@@ -112,43 +118,59 @@ void keel_question_add(struct keel_file_question *question, const char *path)
     memmove(question->paths + strlen(question->paths) + 1, path, strlen(path) + 1);
 }
 
-/* A name leads to the same file only as long as the names of its folders do. */
-static void enter_names(struct keel_ledger *ledger, const char *path)
+static bool is_entered(const struct keel_ledger *ledger, const char *path)
 {
-    for (struct keel_name_walk walk = {.rest = path}; keel_name_next(&walk);)
-        keel_ledger_enter(ledger, walk.key);
+    return !*path || keel_ledger_holds(ledger, keel_name_keys(path).key);
+}
+
+/* Returns false after waiting for a replay, which may have changed what was found. */
+static bool ask_to_look(struct keel_ledger *ledger, struct keel_file_question *question)
+{
+    struct keel_file_answer answer;
+    question->deed = KEEL_FILE_LOOK;
+    if (keel_files_ask(question, &answer))
+        return !answer.again;
+    if (ledger->relayed)
+        ledger->full = true;
+    return true;
+}
+
+/* Likewise. */
+static bool enter_use(struct keel_ledger *ledger, struct keel_file_question *question, const char *as_written)
+{
+    const char *path = question->paths;
+    keel_question_add(question, as_written);
+    as_written = path + strlen(path) + 1;
+    if (ledger->relayed &&
+        !(is_entered(ledger, path) && is_entered(ledger, as_written) &&
+          (!question->inode || keel_ledger_holds(ledger, question->inode))) &&
+        !ask_to_look(ledger, question))
+        return false;
+    keel_ledger_enter_names(ledger, path);
+    keel_ledger_enter_names(ledger, as_written);
+    if (question->inode)
+        keel_ledger_enter(ledger, question->inode);
+    return !ledger->replaying || ask_to_look(ledger, question);
 }
 
 static struct keel_found resolve(struct keel_ledger *ledger, int folder, const char *name, int how,
-                                 char path[PATH_MAX], char scratch[PATH_MAX])
+                                 struct keel_file_question *question)
 {
+    char *path = question->paths, *scratch = path + PATH_MAX;
+    const int sync = (how & KEEL_LOOK_SURE) && ledger->relayed ? AT_STATX_FORCE_SYNC : 0;
     bool resolved = *name ? keel_path_resolve(folder, name, path) : keel_path_of(folder, path);
-    struct keel_found found = keel_look_at(folder, name, AT_SYMLINK_NOFOLLOW);
+    struct keel_found found = keel_look_at(folder, name, AT_SYMLINK_NOFOLLOW | sync);
     if (found.type == S_IFLNK && (how & KEEL_LOOK_FOLLOW)) {
-        if (resolved && ledger->wanted)
-            enter_names(ledger, path);
+        while (resolved && ledger->wanted && !keel_path_left_alone(path) && !enter_use(ledger, question, ""))
+            continue;
         resolved = resolved && keel_path_follow(path, scratch);
-        found = keel_look_at(folder, name, 0);
+        found = keel_look_at(folder, name, sync);
     }
     found.resolved = resolved;
     found.watched = resolved && !keel_path_left_alone(path);
     if (!resolved)
         path[0] = '\0';
     return found;
-}
-
-/* Returns false after waiting for a replay, which may have changed what was found. */
-static bool enter_use(struct keel_ledger *ledger, struct keel_file_question *question, const char *as_written)
-{
-    enter_names(ledger, question->paths);
-    enter_names(ledger, as_written);
-    if (question->inode)
-        keel_ledger_enter(ledger, question->inode);
-    if (!ledger->replaying)
-        return true;
-    struct keel_file_answer answer;
-    keel_question_add(question, as_written);
-    return !keel_files_ask(question, &answer) || !answer.again;
 }
 
 struct keel_found keel_look_up(struct keel_ledger *ledger, int folder, const char *name, int how,
@@ -158,12 +180,11 @@ struct keel_found keel_look_up(struct keel_ledger *ledger, int folder, const cha
     struct keel_found found;
     for (bool settled = false; !settled;) {
         memset(question, 0, offsetof(struct keel_file_question, paths));
-        found = resolve(ledger, folder, name, how, question->paths, scratch);
+        found = resolve(ledger, folder, name, how, question);
         if (ledger->wanted && !found.resolved && (found.type == S_IFREG || found.type == S_IFDIR))
             ledger->full = true;
         if (!ledger->wanted || !found.watched)
             break;
-        question->deed = KEEL_FILE_LOOK;
         question->inode = how & KEEL_LOOK_READ ? found.inode : 0;
         if (!*name || !keel_path_as_written(folder, name, scratch))
             scratch[0] = '\0';

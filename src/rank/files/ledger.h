@@ -2,7 +2,10 @@
  * it shares with the coordinator. Reading a file thus costs no question.
  *
  * A rank enters a key, then loads `replaying`; at a death the coordinator stores `replaying`, then searches
- * the keys. All of these are sequentially consistent, so a use is either found or held back. */
+ * the keys. All of these are sequentially consistent, so a use is either found or held back.
+ *
+ * On another host the rank shares its ledger with a relay. It then asks before it enters a new key, which
+ * keeps the coordinator's copy ahead. */
 #ifndef KEEL_RANK_FILES_LEDGER_H
 #define KEEL_RANK_FILES_LEDGER_H
 
@@ -26,6 +29,11 @@ struct keel_ledger {
     atomic_bool wanted;     /* a replay is possible, so uses are to be entered */
     atomic_bool replaying;  /* another rank is replaying, so ask before each use */
 
+    /* Written by a relay. */
+    atomic_bool relayed;
+    _Atomic uint64_t lease_ns; /* on CLOCK_BOOTTIME: after this, the job may have gone on without this host */
+    atomic_uint alarms_heard;  /* by the coordinator */
+
     atomic_bool streams_unwatched; /* set by the rank, for good: it cannot see what stdio writes */
 
     /* Written by the rank, and cleared by the coordinator. */
@@ -34,6 +42,15 @@ struct keel_ledger {
     atomic_uint unannounced; /* changes about which it could not ask */
     alignas(KEEL_LEDGER_ALIGNMENT) _Atomic uint64_t keys[KEEL_LEDGER_KEYS];
 };
+
+/* What a rank says in its ledger because it could not ask. */
+enum { KEEL_ALARM_FULL = 1, KEEL_ALARM_UNANNOUNCED = 2, KEEL_ALARM_STREAMS = 4 };
+
+static inline unsigned keel_ledger_alarms(const struct keel_ledger *ledger)
+{
+    return (ledger->full ? KEEL_ALARM_FULL : 0U) | (ledger->unannounced ? KEEL_ALARM_UNANNOUNCED : 0U) |
+           (ledger->streams_unwatched ? KEEL_ALARM_STREAMS : 0U);
+}
 
 static inline void keel_ledger_enter(struct keel_ledger *ledger, uint64_t key)
 {
@@ -103,6 +120,13 @@ static inline struct keel_name_walk keel_name_keys(const char *path)
     while (keel_name_next(&walk))
         continue;
     return walk;
+}
+
+/* A name leads to the same file only as long as the names of its folders do. */
+static inline void keel_ledger_enter_names(struct keel_ledger *ledger, const char *path)
+{
+    for (struct keel_name_walk walk = {.rest = path}; keel_name_next(&walk);)
+        keel_ledger_enter(ledger, walk.key);
 }
 
 #endif

@@ -65,6 +65,7 @@ static NOINLINE unsigned look_or_create(struct keel_deed *deed, int folder, cons
                                         bool create)
 {
     struct keel_file_question question;
+    how |= create ? KEEL_LOOK_SURE : 0;
     for (int tries = 1;; tries++) {
         const struct keel_found found = keel_look_up(deed->ledger, folder, name, how, &question);
         if (found.type || !create || tell(deed, KEEL_FILE_CREATE, found, &question) ||

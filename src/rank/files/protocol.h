@@ -10,6 +10,8 @@
 
 #define KEEL_ENV_FILES "KEEL_FILES" /* the socket's name in the abstract namespace, without the NUL */
 
+enum { KEEL_FILES_ADDRESS_BYTES = 48 }; /* at most, with the NUL */
+
 #define KEEL_FILE_END ((uint64_t)INT64_MAX)
 
 /* Old contents are saved in pieces of this size, so that few writes have to ask. */
@@ -17,10 +19,10 @@
 
 enum keel_file_deed {
     KEEL_FILE_HELLO = 1, /* the answer carries the descriptor of the ledgers */
-    KEEL_FILE_LOOK,  /* looks up both paths, and reads `inode` unless that is 0; asked only during a replay */
-    KEEL_FILE_LIST,  /* reads the names in a folder */
-    KEEL_FILE_READ,  /* of `inode`, by range; the empty range stands for its size */
-    KEEL_FILE_WRITE, /* of `inode`; a truncation writes from the new size to KEEL_FILE_END */
+    KEEL_FILE_LOOK,      /* looks up both paths, and reads `inode` unless that is 0; see ledger.h for when */
+    KEEL_FILE_LIST,      /* reads the names in a folder */
+    KEEL_FILE_READ,      /* of `inode`, by range; the empty range stands for its size */
+    KEEL_FILE_WRITE,     /* of `inode`; a truncation writes from the new size to KEEL_FILE_END */
     KEEL_FILE_CHMOD,
     KEEL_FILE_CREATE,
     KEEL_FILE_LINK, /* the path is the new name; the other is the existing one, else see `inode` */
@@ -41,6 +43,12 @@ struct keel_file_question {
     bool insist;              /* WRITE: do not answer `again` */
     char paths[2 * PATH_MAX]; /* the path, then the other, each with its NUL; the rest is not sent */
 };
+
+static inline bool keel_question_only_reads(const struct keel_file_question *question)
+{
+    return question->deed == KEEL_FILE_LOOK || question->deed == KEEL_FILE_LIST ||
+           question->deed == KEEL_FILE_READ;
+}
 
 struct keel_file_answer {
     bool again;          /* things are no longer as the asker found them: look again */

@@ -123,5 +123,5 @@ void keel_files_go_on(void)
         if (keel_files_mapped)
             survey_mappings(&deed);
     }
-    errno = deed.saved_errno;
+    keel_deed_ready(&deed);
 }
