@@ -39,6 +39,7 @@ void keel_errand_destroy(struct keel_carrier *carrier, struct keel_errand *erran
     if (errand->parcel)
         keel_carrier_recycle(carrier, errand->parcel);
     errand->parcel = NULL;
+    errand->state = KEEL_ERRAND_SPARE;
     keel_list_append(&carrier->spare_errands, &errand->link);
 }
 
@@ -87,6 +88,8 @@ void keel_carrier_done(struct keel_carrier *carrier, struct keel_operation *oper
     const int peer = operation->peer;
     struct keel_contact *contact = &carrier->contacts[peer];
     const bool current = errand->connection == contact->connection;
+    if (errand->state != KEEL_ERRAND_POSTED && errand->state != KEEL_ERRAND_ORPHANED)
+        return; /* a failure that the library reports twice */
     if (operation->kind != KEEL_OPERATION_SEND) {
         keel_fetch_done(carrier, errand, succeeded);
     } else {

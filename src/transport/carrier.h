@@ -17,13 +17,21 @@ struct keel_offer {
     struct keel_remote body, receipt;
 };
 
+enum keel_errand_state {
+    KEEL_ERRAND_SPARE,
+    KEEL_ERRAND_WAITING,
+    KEEL_ERRAND_POSTED,
+    KEEL_ERRAND_DONE,     /* a read, until those before it are done too */
+    KEEL_ERRAND_ORPHANED, /* a read that the library still has, on a connection that has been given up */
+};
+
 /* An operation, and all that must stay in place while the library has it. */
 struct keel_errand {
     struct keel_operation operation;
     struct keel_link among_all;
     struct keel_link link; /* among the spare ones, or a peer's fetches */
     uint16_t connection;   /* on which it was posted */
-    enum { KEEL_ERRAND_WAITING, KEEL_ERRAND_POSTED, KEEL_ERRAND_DONE, KEEL_ERRAND_ORPHANED } state;
+    enum keel_errand_state state;
     struct keel_parcel *parcel; /* that a read fills */
     struct keel_offer offer;
 };

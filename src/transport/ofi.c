@@ -27,13 +27,13 @@
 KEEL_SYMBOLS(OFI_SYMBOLS);
 
 enum { LEAST_MAJOR = 1, LEAST_MINOR = 11 };
-enum { INBOXES = 8, COMPLETIONS_PER_READ = 8, LEAST_RETAINED_BYTES = 8192 };
+enum { POSTED_INBOXES = 8, INBOXES = 128, COMPLETIONS_PER_READ = 8, LEAST_RETAINED_BYTES = 8192 };
 
-/* A posted receive. */
+/* A receive. ofi_rxm reports some failures twice, so inboxes are used in turn: the second report then finds
+ * one that is not posted. */
 struct inbox {
     struct fi_context2 context;
-    struct keel_parcel *parcel;
-    bool posted;
+    struct keel_parcel *parcel; /* NULL unless it is posted */
 };
 
 _Static_assert(sizeof(struct fi_context2) <= sizeof((struct keel_operation *)0)->scratch,
@@ -49,7 +49,7 @@ struct ofi {
     struct fid_ep *endpoint;
     int fd;
     uint64_t keys; /* that have been asked for */
-    unsigned posted;
+    unsigned posted, turn;
     struct inbox inboxes[INBOXES];
     fi_addr_t peers[];
 };
@@ -81,16 +81,19 @@ static struct ofi *ofi_of(struct keel_driver *driver)
 
 static void post_inboxes(struct ofi *ofi)
 {
-    for (struct inbox *inbox = ofi->inboxes; ofi->posted < INBOXES; inbox++) {
-        if (inbox->posted)
+    while (ofi->posted < POSTED_INBOXES) {
+        struct inbox *inbox = &ofi->inboxes[ofi->turn++ % INBOXES];
+        if (inbox->parcel)
             continue;
-        if (!inbox->parcel)
-            inbox->parcel = keel_carrier_parcel(ofi->driver.carrier, KEEL_PACKET_MAX_BODY);
-        if (!inbox->parcel ||
-            fi_recv(ofi->endpoint, inbox->parcel->room, sizeof(struct keel_label) + KEEL_PACKET_MAX_BODY,
-                    NULL, FI_ADDR_UNSPEC, &inbox->context))
+        struct keel_parcel *parcel = keel_carrier_parcel(ofi->driver.carrier, KEEL_PACKET_MAX_BODY);
+        if (!parcel)
             return;
-        inbox->posted = true;
+        if (fi_recv(ofi->endpoint, parcel->room, sizeof(struct keel_label) + KEEL_PACKET_MAX_BODY, NULL,
+                    FI_ADDR_UNSPEC, &inbox->context)) {
+            keel_carrier_recycle(ofi->driver.carrier, parcel);
+            return;
+        }
+        inbox->parcel = parcel;
         ofi->posted++;
     }
 }
@@ -98,19 +101,23 @@ static void post_inboxes(struct ofi *ofi)
 /* A long packet keeps the buffer that it arrived in. */
 static void empty_inbox(struct ofi *ofi, struct inbox *inbox, size_t received_bytes)
 {
+    struct keel_carrier *carrier = ofi->driver.carrier;
     struct keel_parcel *parcel = inbox->parcel;
-    const char *label = parcel->room;
-    inbox->posted = false;
-    ofi->posted--;
-    if (received_bytes < sizeof(struct keel_label))
+    if (!parcel)
         return;
-    parcel->packet.body = label + sizeof(struct keel_label);
-    parcel->packet.bytes = received_bytes - sizeof(struct keel_label);
-    if (parcel->packet.bytes >= LEAST_RETAINED_BYTES)
-        inbox->parcel = NULL;
-    else
-        parcel = keel_carrier_copy(ofi->driver.carrier, parcel->packet.body, parcel->packet.bytes);
-    keel_carrier_arrived(ofi->driver.carrier, label, parcel);
+    inbox->parcel = NULL;
+    ofi->posted--;
+    if (received_bytes >= sizeof(struct keel_label)) {
+        struct keel_packet *packet = &parcel->packet;
+        packet->body = parcel->room + sizeof(struct keel_label);
+        packet->bytes = received_bytes - sizeof(struct keel_label);
+        if (packet->bytes >= LEAST_RETAINED_BYTES) {
+            keel_carrier_arrived(carrier, parcel->room, parcel);
+            return;
+        }
+        keel_carrier_arrived(carrier, parcel->room, keel_carrier_copy(carrier, packet->body, packet->bytes));
+    }
+    keel_carrier_recycle(carrier, parcel);
 }
 
 static void complete(struct ofi *ofi, void *context, size_t bytes, bool succeeded)
