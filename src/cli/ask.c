@@ -97,7 +97,7 @@ static int ask(const char *command, enum keel_request_kind request, void (*print
         } else if (!job && !strcmp(*words, "--store") && words[1]) {
             job = *++words;
         } else if (!host && **words != '-') {
- host = *words;
+            host = *words;
         } else if (!job && **words != '-') {
             job = *words;
         } else {

@@ -18,7 +18,8 @@ static const struct command {
      keel_cli_status},
     {"checkpoint", "[DIR | PID]", "make a running job take a checkpoint now", keel_cli_checkpoint},
     {"suspend", "[DIR | PID]", "make a running job take a checkpoint and stop", keel_cli_suspend},
-    {"evacuate", "HOST [DIR | PID]", "move a running job's ranks off that host, losing no work", keel_cli_evacuate},
+    {"evacuate", "HOST [DIR | PID]", "move a running job's ranks off that host, losing no work",
+     keel_cli_evacuate},
 };
 
 int keel_cli_help(const char *name)

@@ -84,8 +84,8 @@ static enum keel_status connect_to(const char *job, int *fd, struct keel_error *
     return KEEL_OK;
 }
 
-enum keel_status keel_control_ask(const char *job, enum keel_request_kind request, const char *host, json_t **answer,
-                                  struct keel_error *why)
+enum keel_status keel_control_ask(const char *job, enum keel_request_kind request, const char *host,
+                                  json_t **answer, struct keel_error *why)
 {
     int fd = -1;
     const enum keel_status status = connect_to(job, &fd, why);
@@ -93,7 +93,8 @@ enum keel_status keel_control_ask(const char *job, enum keel_request_kind reques
         return status;
     char line[1 + KEEL_HOST_NAME_BYTES];
     snprintf(line, sizeof line, "%c%s", request, host);
-    *answer = send(fd, line, strlen(line), MSG_NOSIGNAL) > 0 ? json_loadfd(fd, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
+    *answer =
+        send(fd, line, strlen(line), MSG_NOSIGNAL) > 0 ? json_loadfd(fd, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
     close(fd);
     if (!*answer)
         return keel_fail(why, KEEL_ERR_SYSTEM, "the job ended without an answer");

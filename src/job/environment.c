@@ -36,5 +36,6 @@ enum keel_status keel_environment_enter(const char *folder, char *const *variabl
     for (; whole && *variables; variables++)
         whole = add(*variables);
     keel_buffer_free(&own);
-    return whole ? KEEL_OK : keel_fail(why, KEEL_ERR_NO_MEMORY, "too little memory for the job's environment");
+    return whole ? KEEL_OK
+                 : keel_fail(why, KEEL_ERR_NO_MEMORY, "too little memory for the job's environment");
 }

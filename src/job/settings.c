@@ -305,7 +305,8 @@ static const struct setting *find(const char *name)
 static enum keel_status refuse(const char *name, struct keel_error *why)
 {
     if (!strcmp(name, "--aggregators"))
-        return keel_fail(why, KEEL_ERR_UNSUPPORTED, "%s is not supported: this Keel offloads no collectives", name);
+        return keel_fail(why, KEEL_ERR_UNSUPPORTED, "%s is not supported: this Keel offloads no collectives",
+                         name);
     return keel_fail(why, KEEL_ERR_ARGUMENT, "unknown option '%s'; see keel --help", name);
 }
 

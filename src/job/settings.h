@@ -23,8 +23,8 @@ struct keel_settings {
     int binding;                                                                /* enum keel_binding_policy */
     uint64_t log_limit_bytes, spill_limit_bytes, undo_limit_bytes, interval_ns; /* or KEEL_AUTOMATIC */
     const char *store, *events;                                                 /* or NULL */
-    const char *hosts, *hostfile, *spares, *launcher, *interface, *transport; /* or NULL */
-    uint64_t host_timeout_ns; /* or KEEL_AUTOMATIC */
+    const char *hosts, *hostfile, *spares, *launcher, *interface, *transport;   /* or NULL */
+    uint64_t host_timeout_ns;                                                   /* or KEEL_AUTOMATIC */
     struct keel_drill *drills;
     size_t drill_count;
     bool help, ranks_given;

@@ -15,7 +15,8 @@
 #include "rank/pid.h"
 #include "rank/process.h"
 
-_Static_assert(sizeof(struct keel_papers) <= KEEL_IMAGE_NOTE_BYTES, "the papers travel in the note");
+_Static_assert(sizeof(struct keel_papers) + KEEL_FILES_ADDRESS_BYTES <= KEEL_IMAGE_NOTE_BYTES,
+               "the papers and the address travel in the note");
 
 static atomic_bool stopping;
 static _Atomic unsigned uncovered_until_stop;
@@ -46,6 +47,7 @@ static void rejoin(const char *note)
     struct keel_error why;
     bool stop_now;
     memcpy(&papers, note, sizeof papers);
+    keel_files_take_address(note + sizeof papers);
     keel_process.link_fd = -1;
     keel_process.restores++;
     keel_clocks_after_restore();
@@ -74,6 +76,7 @@ static bool save(int fd, struct keel_error *why)
                                     .foreign_range_count = 1 + keel_shared_ranges(ranges + 1),
                                     .foreign_fds = fds,
                                     .foreign_fd_count = KEEL_COUNT_OF(fds),
+                                    .is_expendable = keel_network_owns,
                                     .warn = warn};
     if (fd < 0)
         keel_fail(why, KEEL_ERR_SYSTEM, "it has too many open files; raise ulimit -n");
@@ -164,6 +167,7 @@ void keel_checkpoint_restore_if_asked(void)
     char note[KEEL_IMAGE_NOTE_BYTES] = {0};
     struct keel_error why;
     memcpy(note, &papers, sizeof papers);
+    keel_files_write_address(note + sizeof papers);
     keel_hold();
     char folder[PATH_MAX];
     keel_image_restore(path, own_folder(folder), note, &why);

@@ -41,7 +41,8 @@ enum keel_event_kind {
     KEEL_EVENT_KILLED, /* signal, by_keel, log; text, if something outside the logs forbids a replay */
     KEEL_EVENT_MOVED,  /* it goes on from the checkpoint just committed in a new process, and will catch up */
 
-    /* rank, text: the cause. That rank's host is gone, with its logs. KILLED follows for each of its ranks. */
+    /* rank, text: the cause. That rank's host is gone, with its logs. KILLED follows for each of its ranks.
+     */
     KEEL_EVENT_HOST_LOST,
 
     KEEL_EVENT_LOG,   /* log: after an alarm, or KEEL_ACTION_READ_LOGS */
@@ -184,7 +185,7 @@ struct keel_recovery {
     int interruption;    /* the signal that was passed on, or 0 */
 
     enum keel_round round;
-    bool first_tried;                       /* the checkpoint in MPI_Init is over, one way or the other */
+    bool first_tried; /* the checkpoint in MPI_Init is over, one way or the other */
     bool checkpoint_wanted, suspend_wanted, move_wanted; /* by the user */
     bool evicted;
     bool round_coverable, checkpoint_coverable;

@@ -130,7 +130,8 @@ static void learn_cost(struct keel_recovery *recovery, uint64_t cost_ns, uint64_
 void keel_round_committed(struct keel_recovery *recovery, uint64_t bytes)
 {
     const uint64_t cost_ns = recovery->now_ns - recovery->round_began_ns;
-    const bool suspend = recovery->suspend_wanted, move = recovery->move_wanted, was_covered = recovery->covered;
+    const bool suspend = recovery->suspend_wanted, move = recovery->move_wanted,
+               was_covered = recovery->covered;
     recovery->checkpoint++;
     recovery->committed_ns = recovery->now_ns;
     recovery->checkpoint_coverable = recovery->round_coverable;

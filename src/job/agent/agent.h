@@ -28,7 +28,7 @@ struct keel_agent_hooks {
 
 /* What it points to must outlive the agent. */
 struct keel_agent_config {
-    int ranks; /* of the whole job */
+    int ranks;                 /* of the whole job */
     char *const *command;      /* run with this process's environment and working directory */
     const char *files_address; /* for KEEL_ENV_FILES, or NULL */
     const char *transport;     /* between hosts, or NULL for any */
@@ -93,8 +93,8 @@ enum keel_status keel_agent_renew(struct keel_agent *agent, const struct keel_ag
 
 /* `image` NULL runs the command. `input` stays the caller's, and open until the rank is started again; -1
  * gives the rank none. */
-enum keel_status keel_agent_start(struct keel_agent *agent, int rank, int incarnation, const char *image, int input,
-                                  struct keel_error *why);
+enum keel_status keel_agent_start(struct keel_agent *agent, int rank, int incarnation, const char *image,
+                                  int input, struct keel_error *why);
 
 /* Wrappers that wait for a stand-in are spared. Returns false if there was nothing left to kill. */
 bool keel_agent_kill(struct keel_agent *agent, int rank);

@@ -58,12 +58,12 @@ static void welcome(struct keel_connection *connection, struct keel_seat *seat)
                                         [KEEL_FD_COMMONS] = agent->commons,
                                         [KEEL_FD_SPILL] = agent->config.spill_fd};
     struct keel_link_message message = {.kind = KEEL_LINK_WELCOME,
-                                              .rank = seat->rank,
-                                              .incarnation = seat->incarnation,
-                                              .protect = agent->config.protect,
-                                              .stop_now = agent->stop_now,
-                                              .crowded = agent->binding.crowded,
- .networked = agent->local_ranks < agent->config.ranks};
+                                        .rank = seat->rank,
+                                        .incarnation = seat->incarnation,
+                                        .protect = agent->config.protect,
+                                        .stop_now = agent->stop_now,
+                                        .crowded = agent->binding.crowded,
+                                        .networked = agent->local_ranks < agent->config.ranks};
     snprintf(message.interface, sizeof message.interface, "%s", agent->interface);
     snprintf(message.text, sizeof message.text, "%s", agent->config.transport ? agent->config.transport : "");
     keel_list_remove(&connection->in_agent);

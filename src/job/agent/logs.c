@@ -81,7 +81,8 @@ void keel_logs_close(struct keel_agent *agent)
     keel_close(&agent->commons);
 }
 
-enum keel_status keel_agent_renew(struct keel_agent *agent, const struct keel_agent_plan *plan, struct keel_error *why)
+enum keel_status keel_agent_renew(struct keel_agent *agent, const struct keel_agent_plan *plan,
+                                  struct keel_error *why)
 {
     const struct keel_agent_config *config = &agent->config;
     agent->stopping = agent->stop_now = plan->stop_now;

@@ -41,7 +41,7 @@ enum keel_status keel_pipes_open(struct keel_seat *seat, struct keel_error *why)
         *pipe = (struct keel_pipe){.seat = seat, .write_end = ends[1]};
         ev_io_init(&pipe->readable, on_readable, ends[0], EV_READ);
         if (!seat->agent->output_paused)
-        ev_io_start(seat->agent->loop, &pipe->readable);
+            ev_io_start(seat->agent->loop, &pipe->readable);
     }
     return KEEL_OK;
 }

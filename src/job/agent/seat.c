@@ -94,8 +94,8 @@ static enum keel_status launch(struct keel_seat *seat, const char *image, struct
     return status;
 }
 
-enum keel_status keel_agent_start(struct keel_agent *agent, int rank, int incarnation, const char *image, int input,
-                                  struct keel_error *why)
+enum keel_status keel_agent_start(struct keel_agent *agent, int rank, int incarnation, const char *image,
+                                  int input, struct keel_error *why)
 {
     struct keel_seat *seat = &agent->seats[rank];
     keel_process_bury(&seat->child);

@@ -7,7 +7,8 @@
 
 void keel_checkpoint_fail(struct keel_coordinator *job, int rank, const char *cause)
 {
-    keel_steps_submit(job, (struct keel_event){.kind = KEEL_EVENT_CHECKPOINT_FAILED, .rank = rank, .text = cause});
+    keel_steps_submit(job,
+                      (struct keel_event){.kind = KEEL_EVENT_CHECKPOINT_FAILED, .rank = rank, .text = cause});
 }
 
 void keel_checkpoint_save(struct keel_coordinator *job)

@@ -13,7 +13,7 @@ struct client {
     struct keel_link in_job;
     struct keel_coordinator *job;
     ev_io readable;
-    char request; /* 0 until it has come */
+    char request;                    /* 0 until it has come */
     char host[KEEL_HOST_NAME_BYTES]; /* to evacuate */
 };
 
@@ -40,11 +40,10 @@ static json_t *describe_rank(struct keel_coordinator *job, int rank)
     };
     const struct keel_rank_facts facts = job->crew->describe(job, rank);
     const struct keel_log_usage log = facts.log;
-    return json_pack(
-        "{sisosisisssIsIsI}", "rank", rank, "host", keel_json_text(facts.host), "pid",
-        facts.pid, "incarnation", job->incarnations[rank], "state",
-        states[job->recovery.ranks[rank].state], "log_bytes", (json_int_t)log.held_bytes,
-        "log_capacity_bytes", (json_int_t)log.capacity_bytes, "spilt_bytes", (json_int_t)log.spilt_bytes);
+    return json_pack("{sisosisisssIsIsI}", "rank", rank, "host", keel_json_text(facts.host), "pid", facts.pid,
+                     "incarnation", job->incarnations[rank], "state", states[job->recovery.ranks[rank].state],
+                     "log_bytes", (json_int_t)log.held_bytes, "log_capacity_bytes",
+                     (json_int_t)log.capacity_bytes, "spilt_bytes", (json_int_t)log.spilt_bytes);
 }
 
 static json_t *describe(struct keel_coordinator *job)
@@ -77,7 +76,8 @@ static void evacuate(struct client *client)
     recv(client->readable.fd, client->host, sizeof client->host - 1, MSG_DONTWAIT);
     client->request = KEEL_REQUEST_EVACUATE;
     if (!job->fleet)
-        keel_fail(&why, KEEL_ERR_ARGUMENT, "the job runs on this host alone; use keel suspend, and resume it elsewhere");
+        keel_fail(&why, KEEL_ERR_ARGUMENT,
+                  "the job runs on this host alone; use keel suspend, and resume it elsewhere");
     else if (!keel_fleet_evacuate(job->fleet, client->host, &why))
         return;
     json_t *answer = make_error(why.text);
@@ -160,8 +160,9 @@ void keel_clients_answer(struct keel_coordinator *job, json_t *answer, bool susp
 {
     KEEL_LIST_EACH(link, &job->clients) {
         struct client *client = KEEL_CONTAINER_OF(link, struct client, in_job);
-        if (client->request == KEEL_REQUEST_CHECKPOINT || (client->request == KEEL_REQUEST_SUSPEND && suspenders) ||
- (client->request && json_object_get(answer, "error")))
+        if (client->request == KEEL_REQUEST_CHECKPOINT ||
+            (client->request == KEEL_REQUEST_SUSPEND && suspenders) ||
+            (client->request && json_object_get(answer, "error")))
             dismiss(client, answer);
     }
     json_decref(answer);

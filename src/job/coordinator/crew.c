@@ -1,4 +1,5 @@
-/* The crew of a job on this host alone: an agent inside the coordinator, which works straight on the store. */
+/* The crew of a job on this host alone: an agent inside the coordinator, which works straight on the store.
+ */
 #include <stdlib.h>
 
 #include "job/coordinator/coordinator.h"
@@ -40,17 +41,19 @@ static void on_warning(void *context, int rank, const char *text)
 static enum keel_status enlist(struct keel_coordinator *job, char *const *command, struct keel_error *why)
 {
     const struct keel_settings *settings = &job->settings;
-    struct keel_agent_config config = {
-        .ranks = settings->ranks,
-        .command = command,
-        .files_address = job->undo ? keel_undo_address(job->undo) : NULL,
-        .open_files = job->open_files,
-        .bind = settings->binding == KEEL_BIND_CORE,
-        .protect = job->store,
-        .spill_limit_bytes = settings->spill_limit_bytes,
-        .spill_fd = -1,
-        .hooks = {
-            .context = job, .event = on_event, .started = on_started, .output = on_output, .warning = on_warning}};
+    struct keel_agent_config config = {.ranks = settings->ranks,
+                                       .command = command,
+                                       .files_address = job->undo ? keel_undo_address(job->undo) : NULL,
+                                       .open_files = job->open_files,
+                                       .bind = settings->binding == KEEL_BIND_CORE,
+                                       .protect = job->store,
+                                       .spill_limit_bytes = settings->spill_limit_bytes,
+                                       .spill_fd = -1,
+                                       .hooks = {.context = job,
+                                                 .event = on_event,
+                                                 .started = on_started,
+                                                 .output = on_output,
+                                                 .warning = on_warning}};
     if (settings->protection == KEEL_PROTECT_REPLAY && config.spill_limit_bytes) {
         if (config.spill_limit_bytes == KEEL_AUTOMATIC)
             config.spill_limit_bytes =
@@ -89,7 +92,8 @@ static struct keel_rank_facts describe(const struct keel_coordinator *job, int r
 
 static enum keel_status renew(struct keel_coordinator *job, bool stop_now, struct keel_error *why)
 {
-    const struct keel_agent_plan plan = {.stop_now = stop_now, .log_limit_bytes = job->settings.log_limit_bytes};
+    const struct keel_agent_plan plan = {.stop_now = stop_now,
+                                         .log_limit_bytes = job->settings.log_limit_bytes};
     enum keel_status status = keel_agent_renew(job->agent, &plan, why);
     if (status || !job->recovery.checkpoint)
         return status;

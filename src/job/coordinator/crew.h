@@ -16,8 +16,8 @@ struct keel_rank_facts {
 };
 
 struct keel_crew {
-    /* Before the store is made: checks the program and the hosts, and settles the log limit. Returns 0, or the
-     * status to exit with. */
+    /* Before the store is made: checks the program and the hosts, and settles the log limit. Returns 0, or
+     * the status to exit with. */
     int (*muster)(struct keel_coordinator *job, char *const *command, struct keel_error *why);
     /* Once the store and the undo records are open. */
     enum keel_status (*enlist)(struct keel_coordinator *job, char *const *command, struct keel_error *why);

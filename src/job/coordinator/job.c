@@ -39,8 +39,9 @@ static enum keel_status create_store(struct keel_coordinator *job, char *const *
                                                .settings = lasting.options,
                                                .folder = folder,
                                                .ranks = job->settings.ranks};
-    enum keel_status status = written ? keel_find_build(build, why)
-                                      : keel_fail(why, KEEL_ERR_NO_MEMORY, "too little memory to start a job");
+    enum keel_status status = written
+                                  ? keel_find_build(build, why)
+                                  : keel_fail(why, KEEL_ERR_NO_MEMORY, "too little memory to start a job");
     if (!status)
         status = keel_store_create(job->settings.store, &description, build, &job->store, why);
     keel_settings_free_lasting(&lasting);
@@ -81,7 +82,7 @@ static enum keel_status open_undo(struct keel_coordinator *job, struct keel_erro
                                       .context = job,
                                       .warn = on_undo_warning,
                                       .want_checkpoint = on_undo_wants_checkpoint,
- .to_host = on_undo_note};
+                                      .to_host = on_undo_note};
     enum keel_status status = keel_store_undo_folder(job->store, &config.folder, why);
     if (!status)
         status = keel_undo_open(&config, &job->undo, why);
@@ -97,8 +98,9 @@ static enum keel_status open_undo(struct keel_coordinator *job, struct keel_erro
 static enum keel_status open_store(struct keel_coordinator *job, char *const *command, struct keel_error *why)
 {
     const struct keel_store_job *stored = job->store ? &keel_store_info(job->store)->job : NULL;
-    const enum keel_status status = stored ? keel_environment_enter(stored->folder, stored->environment, NULL, why)
-                                           : create_store(job, command, why);
+    const enum keel_status status =
+        stored ? keel_environment_enter(stored->folder, stored->environment, NULL, why)
+               : create_store(job, command, why);
     if (status)
         return status;
     job->input.folder = keel_store_info(job->store)->path;
@@ -125,7 +127,8 @@ static enum keel_status set_up(struct keel_coordinator *job, char *const *comman
 /* Returns 0, or the status to exit with. */
 static int prepare(struct keel_coordinator *job, char *const *command, struct keel_error *why)
 {
-    if (keel_roster_init(&job->roster, &job->settings, why) || keel_settings_check_drills(&job->settings, why))
+    if (keel_roster_init(&job->roster, &job->settings, why) ||
+        keel_settings_check_drills(&job->settings, why))
         return why->status == KEEL_ERR_ARGUMENT ? USAGE : FAILURE;
     if (job->roster.list.count)
         job->crew = &keel_far_crew;
@@ -209,8 +212,11 @@ static void fill_standard_streams(void)
 
 static int coordinate(const struct keel_settings *settings, char *const *command, struct keel_store *store)
 {
-    struct keel_coordinator job = {
-        .settings = *settings, .crew = &keel_own_crew, .store = store, .began_ns = keel_now_ns(), .events_fd = -1};
+    struct keel_coordinator job = {.settings = *settings,
+                                   .crew = &keel_own_crew,
+                                   .store = store,
+                                   .began_ns = keel_now_ns(),
+                                   .events_fd = -1};
     struct keel_error why;
     fill_standard_streams();
     job.loop = ev_loop_new(EVFLAG_NOENV);

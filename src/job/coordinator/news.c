@@ -56,7 +56,8 @@ static struct sentence about(const struct keel_coordinator *job, int rank, const
     if (rank == KEEL_ALL_RANKS)
         snprintf(sentence.text, sizeof sentence.text, "%s", text);
     else
-        snprintf(sentence.text, sizeof sentence.text, "rank %d on %s%s%s", rank, job->crew->describe(job, rank).host, joint, text);
+        snprintf(sentence.text, sizeof sentence.text, "rank %d on %s%s%s", rank,
+                 job->crew->describe(job, rank).host, joint, text);
     return sentence;
 }
 

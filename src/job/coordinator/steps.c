@@ -51,7 +51,7 @@ static void perform(struct keel_coordinator *job, const struct keel_action *acti
         break;
     case KEEL_ACTION_READ_LOGS:
         if (job->recovery.logging)
- keel_give_order(job, KEEL_ORDER_READ_LOGS, KEEL_ALL_RANKS, 0);
+            keel_give_order(job, KEEL_ORDER_READ_LOGS, KEEL_ALL_RANKS, 0);
         break;
     case KEEL_ACTION_ARM:
         keel_give_order(job, KEEL_ORDER_ARM, action->rank, action->bytes);

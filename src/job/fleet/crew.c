@@ -75,7 +75,8 @@ static void on_input(struct ev_loop *loop, ev_io *watcher, int events)
 static void forward_input(struct keel_fleet *fleet, uint64_t incarnation)
 {
     struct keel_coordinator *job = fleet->job;
-    if (incarnation != (uint64_t)job->incarnations[0] || ev_is_active(&fleet->input) || job->input.read_end < 0)
+    if (incarnation != (uint64_t)job->incarnations[0] || ev_is_active(&fleet->input) ||
+        job->input.read_end < 0)
         return;
     ev_io_init(&fleet->input, on_input, job->input.read_end, EV_READ);
     ev_io_start(job->loop, &fleet->input);

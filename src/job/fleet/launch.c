@@ -106,7 +106,8 @@ static enum keel_status spawn(struct keel_host *host, char *const *words, struct
         .arguments = words,
         .environment = environ,
         .streams = {input[0], output[1], output[1]},
-        .limits = {.changed = 1 << RLIMIT_NOFILE, .values[RLIMIT_NOFILE] = host->fleet->job->open_files.rlim_cur}};
+        .limits = {.changed = 1 << RLIMIT_NOFILE,
+                   .values[RLIMIT_NOFILE] = host->fleet->job->open_files.rlim_cur}};
     if (!status)
         status = keel_process_spawn(&host->launcher, &launcher, why);
     keel_close(&input[0]);
@@ -130,7 +131,8 @@ enum keel_status keel_host_launch(struct keel_host *host, const char *build_name
         return keel_fail(why, KEEL_ERR_SYSTEM, "cannot find where keel is installed: %s", strerror(errno));
     snprintf(number, sizeof number, "%d", host->number);
     char *const command[] = {
-        keel, "agent", (char *)build_name, (char *)keel_listener_contact(host->fleet->listener), number, NULL};
+        keel,   "agent", (char *)build_name, (char *)keel_listener_contact(host->fleet->listener),
+        number, NULL};
     if (keel_is_this_host(host->name))
         return spawn(host, command, why);
     char **words;

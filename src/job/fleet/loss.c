@@ -35,7 +35,8 @@ static void drop_files(const struct keel_host *host)
 
 static bool lives_on(const struct keel_host *host, int rank)
 {
-    return keel_host_of(host->fleet, rank) == host && host->fleet->job->recovery.ranks[rank].state != KEEL_RANK_GONE;
+    return keel_host_of(host->fleet, rank) == host &&
+           host->fleet->job->recovery.ranks[rank].state != KEEL_RANK_GONE;
 }
 
 static void report_deaths(struct keel_host *host, const char *cause)
@@ -55,15 +56,17 @@ static void report_deaths(struct keel_host *host, const char *cause)
         if (lives_on(host, rank))
             keel_news_event(job, "died", json_pack("{siss}", "rank", rank, "cause", "its host was lost"));
     if (count)
-        keel_steps_submit(job, (struct keel_event){.kind = KEEL_EVENT_HOST_LOST, .rank = first, .text = cause});
+        keel_steps_submit(job,
+                          (struct keel_event){.kind = KEEL_EVENT_HOST_LOST, .rank = first, .text = cause});
     /* The last of these may start all ranks again. */
     for (int rank = first; count; rank++) {
         if (!lives_on(host, rank))
             continue;
         count--;
         host->fleet->berths[rank].pid = 0;
-        keel_steps_submit(job, (struct keel_event){
-                                   .kind = KEEL_EVENT_KILLED, .rank = rank, .signal = SIGKILL, .by_keel = true});
+        keel_steps_submit(
+            job,
+            (struct keel_event){.kind = KEEL_EVENT_KILLED, .rank = rank, .signal = SIGKILL, .by_keel = true});
     }
 }
 
@@ -146,8 +149,9 @@ static void move(struct keel_host *from, struct keel_host *to)
         fleet->berths[rank].has_image = false;
         json_array_append_new(ranks, json_integer(rank));
     }
-    keel_console_say(&job->console, "the %s of %s %s on on %s%s", from->ranks == 1 ? "rank" : "ranks", from->name,
-                     from->ranks == 1 ? "goes" : "go", to->name, to->ranks ? ", beside its own" : "");
+    keel_console_say(&job->console, "the %s of %s %s on on %s%s", from->ranks == 1 ? "rank" : "ranks",
+                     from->name, from->ranks == 1 ? "goes" : "go", to->name,
+                     to->ranks ? ", beside its own" : "");
     keel_news_event(job, "moved",
                     json_pack("{sososo}", "from", keel_json_text(from->name), "to", keel_json_text(to->name),
                               "ranks", ranks));
@@ -199,8 +203,8 @@ enum keel_status keel_fleet_evacuate(struct keel_fleet *fleet, const char *name,
     if (!job->store)
         return keel_fail(why, KEEL_ERR_ARGUMENT, "the job has --protect none, so its ranks cannot move");
     if (!keel_fleet_refuge(fleet, host))
-        return keel_fail(why, KEEL_ERR_ARGUMENT, "the job has no other host for the ranks of %s; use keel suspend",
-                         name);
+        return keel_fail(why, KEEL_ERR_ARGUMENT,
+                         "the job has no other host for the ranks of %s; use keel suspend", name);
     if (!keel_undo_may_leave_host(job->undo, host->number, why))
         return KEEL_ERR_UNSUPPORTED;
     host->evacuating = true;

@@ -13,7 +13,8 @@
 #include "job/units.h"
 
 #define DEFAULT_TIMEOUT_NS (4 * KEEL_SECOND)
-/* For the next host to answer: longer than ssh and an agent each take to give up, so that they can say why. */
+/* For the next host to answer: longer than ssh and an agent each take to give up, so that they can say why.
+ */
 #define LEAST_MUSTER_PATIENCE_NS (12 * KEEL_SECOND)
 #define LAUNCHER_END_PATIENCE_NS (2 * KEEL_SECOND)
 
@@ -60,8 +61,9 @@ static void on_hello(void *context, struct keel_channel *channel, const char *by
 
 static void on_caller(void *context, struct keel_channel *channel)
 {
-    keel_channel_rehook(channel, (struct keel_channel_hooks){
-                                     .context = context, .message = on_hello, .closed = keel_channel_discard});
+    keel_channel_rehook(
+        channel,
+        (struct keel_channel_hooks){.context = context, .message = on_hello, .closed = keel_channel_discard});
 }
 
 static void put_list(struct keel_buffer *to, char *const *list)
@@ -99,7 +101,8 @@ static enum keel_status write_setup(struct keel_fleet *fleet, char *const *comma
     keel_buffer_put_text(&fleet->setup, stored ? stored->folder : folder);
     put_list(&fleet->setup, command);
     put_list(&fleet->setup, stored ? stored->environment : environ);
-    return fleet->setup.failed ? keel_fail(why, KEEL_ERR_NO_MEMORY, "the coordinator is out of memory") : KEEL_OK;
+    return fleet->setup.failed ? keel_fail(why, KEEL_ERR_NO_MEMORY, "the coordinator is out of memory")
+                               : KEEL_OK;
 }
 
 static enum keel_status create(struct keel_coordinator *job, struct keel_error *why)
@@ -109,12 +112,13 @@ static enum keel_status create(struct keel_coordinator *job, struct keel_error *
     const uint64_t timeout_ns = job->settings.host_timeout_ns;
     struct keel_fleet *fleet = job->fleet = malloc(sizeof *fleet);
     if (fleet)
-        *fleet = (struct keel_fleet){.job = job,
-                                     .timeout_ns = timeout_ns == KEEL_AUTOMATIC ? DEFAULT_TIMEOUT_NS : timeout_ns,
-                                     .hosts = calloc(list->count, sizeof *fleet->hosts),
-                                     .places = calloc(ranks, sizeof *fleet->places),
-                                     .berths = calloc(ranks, sizeof *fleet->berths),
-                                     .commons = -1};
+        *fleet =
+            (struct keel_fleet){.job = job,
+                                .timeout_ns = timeout_ns == KEEL_AUTOMATIC ? DEFAULT_TIMEOUT_NS : timeout_ns,
+                                .hosts = calloc(list->count, sizeof *fleet->hosts),
+                                .places = calloc(ranks, sizeof *fleet->places),
+                                .berths = calloc(ranks, sizeof *fleet->berths),
+                                .commons = -1};
     if (!fleet || !fleet->hosts || !fleet->places || !fleet->berths)
         return keel_fail(why, KEEL_ERR_NO_MEMORY, "too little memory for %zu ranks", ranks);
     for (int i = 0; i < (int)list->count; i++)
@@ -138,7 +142,8 @@ static enum keel_status call_hosts(struct keel_fleet *fleet, char *const *comman
     char build[KEEL_BUILD_NAME_BYTES];
     interface = interface && *interface ? interface : NULL;
     if (keel_build_name(build, why) || keel_key_make(&fleet->key, why) ||
-        keel_listener_create(fleet->job->loop, &fleet->key, interface, on_caller, fleet, &fleet->listener, why) ||
+        keel_listener_create(fleet->job->loop, &fleet->key, interface, on_caller, fleet, &fleet->listener,
+                             why) ||
         keel_watch_create(&fleet->key, interface, fleet->host_count, &fleet->watch, why) ||
         write_setup(fleet, command, why))
         return why->status;

@@ -49,8 +49,8 @@ static enum keel_status take_image_piece(struct keel_store *store, struct keel_n
                      strerror(written ? errno : error));
 }
 
-static enum keel_status take_piece(struct keel_host *host, struct keel_note note, const struct keel_reader *body,
-                                   struct keel_error *why)
+static enum keel_status take_piece(struct keel_host *host, struct keel_note note,
+                                   const struct keel_reader *body, struct keel_error *why)
 {
     struct keel_fleet *fleet = host->fleet;
     struct keel_buffer *origin = &fleet->berths[note.rank].origin;
@@ -62,7 +62,8 @@ static enum keel_status take_piece(struct keel_host *host, struct keel_note note
         return sink.write(sink.context, note.number, body->bytes, body->size, why);
     }
     case KEEL_NOTE_COMMONS:
-        if ((!body->size && note.number <= size_of(fleet->commons)) || keel_piece_write(fleet->commons, note, body))
+        if ((!body->size && note.number <= size_of(fleet->commons)) ||
+            keel_piece_write(fleet->commons, note, body))
             return KEEL_OK;
         return keel_fail(why, KEEL_ERR_NO_MEMORY, "cannot hold the shared memory of %s: %s", host->name,
                          strerror(errno));
@@ -72,7 +73,8 @@ static enum keel_status take_piece(struct keel_host *host, struct keel_note note
                    ? KEEL_OK
                    : keel_fail(why, KEEL_ERR_NO_MEMORY, "the coordinator is out of memory");
     default:
-        return keel_fail(why, KEEL_ERR_SYSTEM, "%s cannot read its part: %s", host->name, keel_note_text(body));
+        return keel_fail(why, KEEL_ERR_SYSTEM, "%s cannot read its part: %s", host->name,
+                         keel_note_text(body));
     }
 }
 
@@ -104,7 +106,8 @@ static void find_interface(const struct keel_host *host, char name[IF_NAMESIZE])
         }
 }
 
-static enum keel_status send_renewal(struct keel_host *host, struct keel_renewal renewal, struct keel_error *why)
+static enum keel_status send_renewal(struct keel_host *host, struct keel_renewal renewal,
+                                     struct keel_error *why)
 {
     struct keel_fleet *fleet = host->fleet;
     struct keel_buffer body = {0};
@@ -128,7 +131,8 @@ static enum keel_status send_renewal(struct keel_host *host, struct keel_renewal
 static enum keel_status send_shared(struct keel_fleet *fleet, int rank, struct keel_error *why)
 {
     struct keel_courier *courier = &keel_host_of(fleet, rank)->courier;
-    const uint64_t stretch = (uint64_t)rank * KEEL_COMMONS_STRETCH_BYTES, commons_bytes = size_of(fleet->commons);
+    const uint64_t stretch = (uint64_t)rank * KEEL_COMMONS_STRETCH_BYTES,
+                   commons_bytes = size_of(fleet->commons);
     void *frames;
     size_t size;
     if (keel_store_load_frames(fleet->job->store, rank, &frames, &size, why))
@@ -196,7 +200,8 @@ enum keel_status keel_fleet_start(struct keel_coordinator *job, int rank, struct
         ev_io_stop(job->loop, &fleet->input);
         fleet->forwarded_bytes = 0;
     }
-    keel_host_tell(keel_host_of(fleet, rank), KEEL_NOTE_START, rank, (uint64_t)job->incarnations[rank], NULL, 0);
+    keel_host_tell(keel_host_of(fleet, rank), KEEL_NOTE_START, rank, (uint64_t)job->incarnations[rank], NULL,
+                   0);
     return KEEL_OK;
 }
 

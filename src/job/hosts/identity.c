@@ -20,7 +20,8 @@ static enum keel_status add_checksum(const char *path, uint64_t *sum, struct kee
     const bool sealed = fd >= 0 && keel_seal_file(fd, KEEL_SEAL_WHOLE, &seal);
     keel_close_quietly(fd);
     if (!sealed)
-        return keel_fail(why, KEEL_ERR_SYSTEM, "cannot read %s: %s; install Keel again", path, strerror(errno));
+        return keel_fail(why, KEEL_ERR_SYSTEM, "cannot read %s: %s; install Keel again", path,
+                         strerror(errno));
     *sum += seal.checksum;
     return KEEL_OK;
 }

@@ -65,17 +65,20 @@ static enum keel_status choose(struct keel_roster *roster, struct keel_settings 
 {
     enum keel_status status = KEEL_OK;
     long slots = 0;
-    for (size_t i = 0; i < offer->count && !status && !(settings->ranks_given && slots >= settings->ranks); i++) {
+    for (size_t i = 0; i < offer->count && !status && !(settings->ranks_given && slots >= settings->ranks);
+         i++) {
         if (has(spares, offer->entries[i].name))
             continue;
         status = add(&roster->list, &offer->entries[i], why);
         slots += offer->entries[i].slots;
     }
     if (!status && !slots)
-        return keel_fail(why, KEEL_ERR_ARGUMENT, "--spare leaves no host to start on; name some with --hosts");
+        return keel_fail(why, KEEL_ERR_ARGUMENT,
+                         "--spare leaves no host to start on; name some with --hosts");
     if (!status && !settings->ranks_given && slots > KEEL_MAX_RANKS)
-        return keel_fail(why, KEEL_ERR_ARGUMENT, "the hosts have %ld slots, and a job has at most %d ranks; give -n",
-                         slots, KEEL_MAX_RANKS);
+        return keel_fail(why, KEEL_ERR_ARGUMENT,
+                         "the hosts have %ld slots, and a job has at most %d ranks; give -n", slots,
+                         KEEL_MAX_RANKS);
     if (!settings->ranks_given)
         settings->ranks = (int)slots;
     roster->working = roster->list.count;

@@ -51,7 +51,8 @@ size_t keel_courier_backlog(const struct keel_courier *courier);
 /* A body that is a text; "" if it is not. */
 const char *keel_note_text(const struct keel_reader *body);
 
-/* Puts a piece in its place in a file, whose size the empty piece sets. A failure leaves its cause in errno. */
+/* Puts a piece in its place in a file, whose size the empty piece sets. A failure leaves its cause in errno.
+ */
 bool keel_piece_write(int fd, struct keel_note note, const struct keel_reader *body);
 
 #endif

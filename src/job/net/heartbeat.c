@@ -120,8 +120,8 @@ static void on_first_beat(void *context, struct keel_channel *channel, const cha
         return;
     }
     watch->hosts[watch->callers++].channel = channel;
-    keel_channel_rehook(channel,
-                        (struct keel_channel_hooks){.context = watch, .message = on_beat, .closed = on_closed});
+    keel_channel_rehook(
+        channel, (struct keel_channel_hooks){.context = watch, .message = on_beat, .closed = on_closed});
     on_beat(watch, channel, bytes, size);
 }
 
@@ -249,9 +249,8 @@ static enum keel_status take_lease(struct keel_lease *lease, struct keel_error *
         keel_dial(lease->worker.loop, config->contact, config->key, DIAL_SECONDS, &lease->channel, why);
     if (status)
         return status;
-    keel_channel_rehook(
-        lease->channel,
-        (struct keel_channel_hooks){.context = lease, .message = on_answer, .closed = on_closed});
+    keel_channel_rehook(lease->channel, (struct keel_channel_hooks){
+                                            .context = lease, .message = on_answer, .closed = on_closed});
     lease->has_fuse = !timer_create(CLOCK_BOOTTIME, &death, &lease->fuse);
     if (!lease->has_fuse)
         return fail_to_start(errno, why);

@@ -24,11 +24,11 @@ enum keel_note_kind {
     KEEL_NOTE_GOODBYE,      /* ; why. Its ranks are dead */
 
     /* From the coordinator. */
-    KEEL_NOTE_SETUP,  /* ; a struct keel_setup, then as texts the contact for heartbeats, the transport and the
-                         working directory, then the command and the environment, each as a count and texts */
-    KEEL_NOTE_RENEW,  /* the era; a struct keel_renewal, and each rank's host as an int */
-    KEEL_NOTE_START,  /* the incarnation */
-    KEEL_NOTE_ORDER,  /* the era; a struct keel_order */
+    KEEL_NOTE_SETUP, /* ; a struct keel_setup, then as texts the contact for heartbeats, the transport and the
+                        working directory, then the command and the environment, each as a count and texts */
+    KEEL_NOTE_RENEW, /* the era; a struct keel_renewal, and each rank's host as an int */
+    KEEL_NOTE_START, /* the incarnation */
+    KEEL_NOTE_ORDER, /* the era; a struct keel_order */
     KEEL_NOTE_SAVE,
     KEEL_NOTE_UNWRAP,
     KEEL_NOTE_INPUT,  /* rank 0's incarnation; bytes, or none at the end */

@@ -30,7 +30,7 @@ static void on_event(void *context, const struct keel_event *event)
         keel_agent_drain_output(outpost->agent, event->rank);
     if (event->kind == KEEL_EVENT_SAVED && outpost->saving && !event->text)
         keel_parts_send_image(outpost, event->rank, event->bytes);
-    if ((event->kind == KEEL_EVENT_KILLED || event->kind == KEEL_EVENT_EXITED) && outpost->relay)
+    if (event->kind == KEEL_EVENT_KILLED && outpost->relay)
         keel_relay_rank_died(outpost->relay, event->rank);
     keel_outpost_report(outpost, *event);
 }
@@ -81,7 +81,8 @@ static void fail(struct keel_outpost *outpost, int rank, int status, const struc
     char text[2 * KEEL_ERROR_TEXT_BYTES];
     snprintf(text, sizeof text, "%s%s", rank == KEEL_ALL_RANKS ? "" : "cannot start: ", why->text);
     keel_outpost_report(
-        outpost, (struct keel_event){.kind = KEEL_EVENT_FAILED, .rank = rank, .status = status, .text = text});
+        outpost,
+        (struct keel_event){.kind = KEEL_EVENT_FAILED, .rank = rank, .status = status, .text = text});
 }
 
 /* The protocol waits for the end of every rank that it has asked to be started. */
@@ -102,7 +103,8 @@ static enum keel_status renew(struct keel_outpost *outpost, struct keel_reader *
                                          .hosts = outpost->hosts,
                                          .here = outpost->host,
                                          .password = renewal.password,
-                                         .interface = *renewal.interface ? renewal.interface : outpost->interface,
+                                         .interface =
+                                             *renewal.interface ? renewal.interface : outpost->interface,
                                          .neighbours = renewal.neighbours,
                                          .first_neighbour = renewal.first_neighbour};
     return keel_agent_renew(outpost->agent, &plan, why);
@@ -118,7 +120,8 @@ static void start(struct keel_outpost *outpost, int rank, uint64_t incarnation)
     else if (keel_agent_start(outpost->agent, rank, (int)incarnation, outpost->restore ? image : NULL,
                               rank ? -1 : outpost->inlet.read_end, &why))
         fail_to_start(outpost, rank,
-                      why.status == KEEL_ERR_ARGUMENT && !outpost->restore ? KEEL_EXIT_NOT_EXECUTABLE : 1, &why);
+                      why.status == KEEL_ERR_ARGUMENT && !outpost->restore ? KEEL_EXIT_NOT_EXECUTABLE : 1,
+                      &why);
 }
 
 static void unwrap(struct keel_outpost *outpost)
@@ -141,7 +144,8 @@ static void obey(struct keel_outpost *outpost, struct keel_reader *body)
     if (order.kind == KEEL_ORDER_TRIM) {
         outpost->committed = !outpost->committed;
         outpost->restore = true;
-    } else if (order.kind == KEEL_ORDER_GO_ON || (order.kind == KEEL_ORDER_KILL && order.rank == KEEL_ALL_RANKS)) {
+    } else if (order.kind == KEEL_ORDER_GO_ON ||
+               (order.kind == KEEL_ORDER_KILL && order.rank == KEEL_ALL_RANKS)) {
         /* The checkpoint is over, one way or the other. */
         outpost->saving = false;
         keel_courier_drop_files(&outpost->courier);

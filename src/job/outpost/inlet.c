@@ -9,9 +9,9 @@
 
 static void ask_for_more(struct keel_outpost *outpost)
 {
-    keel_courier_send(&outpost->courier,
-                      (struct keel_note){.kind = KEEL_NOTE_INPUT_WANTED, .number = outpost->inlet.incarnation},
-                      NULL, 0);
+    keel_courier_send(
+        &outpost->courier,
+        (struct keel_note){.kind = KEEL_NOTE_INPUT_WANTED, .number = outpost->inlet.incarnation}, NULL, 0);
 }
 
 static void on_writable(struct ev_loop *loop, ev_io *watcher, int events)

@@ -65,15 +65,18 @@ static void on_usage_due(struct ev_loop *loop, ev_timer *watcher, int events)
 
 static void pace_output(struct keel_outpost *outpost)
 {
-    const bool paused = outpost->output_paused || keel_courier_backlog(&outpost->courier) > MOST_BACKLOG_BYTES;
+    const bool paused =
+        outpost->output_paused || keel_courier_backlog(&outpost->courier) > MOST_BACKLOG_BYTES;
     if (outpost->agent)
-        keel_agent_obey(outpost->agent, (struct keel_order){.kind = KEEL_ORDER_PAUSE_OUTPUT, .value = paused});
+        keel_agent_obey(outpost->agent,
+                        (struct keel_order){.kind = KEEL_ORDER_PAUSE_OUTPUT, .value = paused});
 }
 
 /* Closing a socket with something unread would reset it, and might take the last notes with it. */
 static void say_goodbye(struct keel_outpost *outpost, ev_timer *waker)
 {
-    keel_courier_send_text(&outpost->courier, (struct keel_note){.kind = KEEL_NOTE_GOODBYE}, outpost->leaving);
+    keel_courier_send_text(&outpost->courier, (struct keel_note){.kind = KEEL_NOTE_GOODBYE},
+                           outpost->leaving);
     keel_courier_drop_files(&outpost->courier);
     ev_now_update(outpost->loop);
     ev_timer_stop(outpost->loop, waker);
@@ -104,7 +107,8 @@ static void serve(struct keel_outpost *outpost, struct keel_channel *channel)
     keel_courier_open(&outpost->courier, channel,
                       (struct keel_courier_hooks){.context = outpost, .note = on_note, .broken = on_broken});
     keel_courier_send(&outpost->courier,
-                      (struct keel_note){.kind = KEEL_NOTE_HELLO, .number = (uint64_t)outpost->host}, NULL, 0);
+                      (struct keel_note){.kind = KEEL_NOTE_HELLO, .number = (uint64_t)outpost->host}, NULL,
+                      0);
     while (!outpost->leaving) {
         pace_output(outpost);
         ev_run(outpost->loop, EVRUN_ONCE);
@@ -132,7 +136,8 @@ static enum keel_status read_key(struct keel_key *key, struct keel_error *why)
 {
     char text[KEEL_KEY_TEXT_BYTES] = "";
     size_t size = 0;
-    for (ssize_t got; size < sizeof text - 1 && (got = read(STDIN_FILENO, text + size, sizeof text - 1 - size)) > 0;)
+    for (ssize_t got;
+         size < sizeof text - 1 && (got = read(STDIN_FILENO, text + size, sizeof text - 1 - size)) > 0;)
         size += (size_t)got;
     const bool found = keel_key_read(key, text);
     explicit_bzero(text, sizeof text);

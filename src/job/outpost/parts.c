@@ -31,7 +31,8 @@ static enum keel_status send_shared(struct keel_outpost *outpost, struct keel_er
     keel_courier_send_file(&outpost->courier, (struct keel_note){.kind = KEEL_NOTE_COMMONS}, commons,
                            (uint64_t)file.st_size, true);
     keel_courier_send(&outpost->courier,
-                      (struct keel_note){.kind = KEEL_NOTE_COMMONS, .number = (uint64_t)file.st_size}, NULL, 0);
+                      (struct keel_note){.kind = KEEL_NOTE_COMMONS, .number = (uint64_t)file.st_size}, NULL,
+                      0);
     enum keel_status status = keel_relay_flush(outpost->relay, why);
     for (int rank = 0; rank < outpost->setup.ranks && !status; rank++)
         if (keel_outpost_has(outpost, rank))
@@ -59,8 +60,8 @@ void keel_parts_save(struct keel_outpost *outpost)
         if (!status)
             status = open_image(outpost, rank, spare, &why);
         if (status)
-            keel_outpost_report(outpost,
-                                (struct keel_event){.kind = KEEL_EVENT_SAVED, .rank = rank, .text = why.text});
+            keel_outpost_report(
+                outpost, (struct keel_event){.kind = KEEL_EVENT_SAVED, .rank = rank, .text = why.text});
         else
             keel_agent_save(outpost->agent, rank, outpost->images[rank][spare]);
     }
@@ -110,7 +111,8 @@ enum keel_status keel_parts_take(struct keel_outpost *outpost, struct keel_note 
         return take_frames(outpost, note.rank, body, why);
     if (image && open_image(outpost, note.rank, outpost->committed, why))
         return why->status;
-    const int fd = image ? outpost->images[note.rank][outpost->committed] : keel_agent_commons(outpost->agent);
+    const int fd =
+        image ? outpost->images[note.rank][outpost->committed] : keel_agent_commons(outpost->agent);
     if (keel_piece_write(fd, note, body))
         return KEEL_OK;
     return keel_fail(why, KEEL_ERR_NO_SPACE, "cannot put the checkpoint into %s: %s",

@@ -183,11 +183,13 @@ void keel_outpost_set_up(struct keel_outpost *outpost, struct keel_reader *body)
     free(contact);
     if (status)
         keel_courier_send_text(&outpost->courier,
-                               (struct keel_note){.kind = KEEL_NOTE_UNFIT, .number = (uint64_t)status}, why.text);
+                               (struct keel_note){.kind = KEEL_NOTE_UNFIT, .number = (uint64_t)status},
+                               why.text);
     else
-        keel_courier_send(&outpost->courier,
-                          (struct keel_note){.kind = KEEL_NOTE_READY, .number = outpost->setup.log_limit_bytes},
-                          &machine, sizeof machine);
+        keel_courier_send(
+            &outpost->courier,
+            (struct keel_note){.kind = KEEL_NOTE_READY, .number = outpost->setup.log_limit_bytes}, &machine,
+            sizeof machine);
 }
 
 void keel_outpost_take_down(struct keel_outpost *outpost)
