@@ -66,7 +66,7 @@ void keel_logs_cancel_spills(struct keel_agent *agent)
 
 void keel_logs_init(struct keel_agent *agent)
 {
-    agent->shm.fd = agent->commons = -1;
+    agent->shm.fd = agent->shm.doorbell_fd = agent->commons = -1;
     ev_init(&agent->spiller, on_spiller);
 }
 
