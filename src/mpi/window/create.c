@@ -96,7 +96,8 @@ static void share(struct keel_call *call, struct keel_window *window, const stru
     }
     char *part = window->mapped;
     for (int member = 0; member < comm->size; member++) {
-        window->peers[member].base = part;
+        /* A part that stands apart and is empty has no address. */
+        window->peers[member].base = unit > 1 && !window->shares[member].bytes ? NULL : part;
         part += keel_round_up((uint64_t)window->shares[member].bytes, unit);
     }
     window->base = window->peers[comm->rank].base;
