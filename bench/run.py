@@ -22,7 +22,7 @@ from rig import CORES, BenchError, Contestant, Rig, print_table, size_text
 
 CHECKPOINT_MEBIBYTES = (16, 512, 2048)
 KILLS_PER_ROUND = 3
-STENCIL_ARGUMENTS = ("1024", "20000")
+STENCIL_ARGUMENTS = ("1024", "3000")
 
 
 def interleaved(contestants: list[Contestant], rounds: int) -> Iterator[Contestant]:

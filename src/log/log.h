@@ -21,6 +21,10 @@ struct keel_pool {
     uint32_t limit; /* lowered if the host's memory runs out */
 };
 
+struct keel_expected {
+    const char *at, *end;
+};
+
 struct keel_log {
     struct keel_stream *streams;
     struct keel_ledger *ledger;
@@ -33,6 +37,8 @@ struct keel_log {
     int used_stream_count;
     uint32_t channel_large_slots;
     uint64_t held_bytes, openings;
+    const struct keel_stream *last_channel; /* that was written to, or NULL */
+    size_t recent_bytes;                    /* written to channels since keel_log_expect */
     bool out_of_memory; /* the host cannot give the few segments without which no log works */
 
     void (*alarm)(void *context); /* see keel_keeper_arm */
@@ -89,6 +95,24 @@ static inline void keel_log_commit(struct keel_log *log, int stream, size_t body
     atomic_store_explicit(&record->mark, mark, memory_order_release);
     to->at = (char *)record + stride;
     to->mark = mark + stride;
+    if (unit == KEEL_CHANNEL_UNIT) {
+        log->last_channel = to;
+        log->recent_bytes += stride;
+    }
+}
+
+/* For the start of a wait: the memory that will be written next, if the rank goes on as it has since its last
+ * wait. A log is cold, or shared with its reader's cache, so this is worth fetching meanwhile. The line that
+ * the reader is polling is left out. */
+static inline struct keel_expected keel_log_expect(struct keel_log *log)
+{
+    const struct keel_stream *to = log->last_channel;
+    const size_t bytes = log->recent_bytes + KEEL_LINE_BYTES;
+    log->recent_bytes = 0;
+    if (!to || !to->at)
+        return (struct keel_expected){0};
+    return (struct keel_expected){to->at + KEEL_LINE_BYTES,
+                                  to->at + keel_min(bytes, (size_t)(to->end - to->at))};
 }
 
 #endif

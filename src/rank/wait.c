@@ -6,6 +6,7 @@
 
 enum {
     SPIN_POLLS = 1024,
+    LINES_PER_POLL = 8,
     INPUTS_PER_TEST = 256, /* so that a test ends under a flood */
     INPUTS_PER_TURN = 64,  /* among waiting threads: a change of turn costs far more than an input */
     EMPTY_TESTS_PER_YIELD = 1024,
@@ -23,6 +24,16 @@ static inline void relax(void)
 {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
+#endif
+}
+
+static inline void warm(struct keel_expected *cold)
+{
+    for (int i = 0; i < LINES_PER_POLL && cold->at < cold->end; i++, cold->at += KEEL_LINE_BYTES)
+#if defined(__x86_64__)
+        __asm__("prefetchw %0" : : "m"(*cold->at));
+#else
+        __builtin_prefetch(cold->at, 1);
 #endif
 }
 
@@ -44,8 +55,12 @@ static void doze(struct keel_idleness *idleness)
 void keel_idle(struct keel_idleness *idleness)
 {
     if (idleness->polls < SPIN_POLLS && !keel_process.crowded) {
-        idleness->polls++;
-        relax();
+        if (!idleness->polls++)
+            idleness->cold = keel_log_expect(&keel_process.engine.log);
+        if (idleness->cold.at < idleness->cold.end)
+            warm(&idleness->cold);
+        else
+            relax();
         return;
     }
     const uint64_t now_ns = keel_now_ns();
