@@ -321,6 +321,18 @@ void keel_frozen_dismiss(void)
         KEEL_SYS(sched_yield);
 }
 
+bool keel_image_end_others(void)
+{
+    const bool any = freeze.stopped;
+    freeze.dismissed = true;
+    release_others();
+    while (count_threads() > (freeze.self.leads ? 1 : 2)) /* the main thread stays listed */
+        KEEL_SYS(sched_yield);
+    freeze.dismissed = false;
+    KEEL_SYS(rt_sigprocmask, SIG_SETMASK, &freeze.signal_mask, 0, sizeof freeze.signal_mask);
+    return any;
+}
+
 struct keel_thread *keel_frozen_leader(void)
 {
     for (struct keel_thread *thread = &freeze.self; thread; thread = thread->next)

@@ -34,6 +34,10 @@ void keel_image_on_resume(void (*hook)(void));
 enum keel_status keel_image_freeze(struct keel_error *why);
 void keel_image_thaw(void);
 
+/* In place of a thaw: ends the stopped threads where they stand, as the process's exit would. Returns whether
+ * there were any; the locks that they held stay locked. */
+bool keel_image_end_others(void);
+
 struct keel_range {
     void *start;
     size_t bytes;

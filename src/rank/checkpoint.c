@@ -144,6 +144,20 @@ void keel_checkpoint_stop(void)
         try_to_stop();
 }
 
+bool keel_checkpoint_end_other_threads(bool *any)
+{
+    if (atomic_exchange(&stopping, true))
+        return false;
+    const bool frozen = !keel_image_freeze(NULL);
+    const bool busy = frozen && (!keel_gate_still() || keel_gate_contended());
+    if (busy)
+        keel_image_thaw();
+    else if (frozen)
+        *any = keel_image_end_others();
+    atomic_store(&stopping, false);
+    return !busy;
+}
+
 /* Where this library is. In a store's copy of the build, that is where an image finds the Keel it needs. */
 static const char *own_folder(char folder[PATH_MAX])
 {

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <link.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -196,6 +197,7 @@ void keel_rank_abort(int status, const char *reason)
 
 struct parking {
     int status;
+    bool alone, ended_threads;
     bool told;
     unsigned told_in_restore;
 };
@@ -204,6 +206,8 @@ struct parking {
 static bool released(void *argument)
 {
     struct parking *parking = argument;
+    if (!parking->alone && !(parking->alone = keel_checkpoint_end_other_threads(&parking->ended_threads)))
+        return false;
     if (keel_process.caught_up && (!parking->told || parking->told_in_restore != keel_process.restores)) {
         keel_agent_send((struct keel_link_message){.kind = KEEL_LINK_PARKED, .status = parking->status},
                         NULL);
@@ -213,16 +217,29 @@ static bool released(void *argument)
     return parking->told && keel_attention_is(KEEL_ATTENTION_EXIT);
 }
 
-/* A rank that has finished stays until all have: another may yet die, and then all may have to go back. */
+static void ignore_timers_and_user_signals(void)
+{
+    static const int numbers[] = {SIGALRM, SIGVTALRM, SIGPROF, SIGUSR1, SIGUSR2, SIGIO};
+    for (size_t i = 0; i < KEEL_COUNT_OF(numbers); i++)
+        signal(numbers[i], SIG_IGN);
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+        signal(number, SIG_IGN);
+}
+
+/* A rank that has finished stays until all have: another may yet die, and then all may have to go back. The
+ * program is over, though, and its destructors have run, so none of its threads or timers may go on. */
 static void park(int status, void *unused)
 {
     (void)unused;
     if (keel_process.link_fd < 0 || !keel_process.may_exit)
         return;
     struct parking parking = {.status = status & 0xff};
+    ignore_timers_and_user_signals();
     fflush(NULL);
     keel_rank_enter();
     keel_rank_wait(released, &parking);
+    if (parking.ended_threads) /* one of them may have held a lock that the rest of exit() needs */
+        _exit(status);
     keel_rank_leave();
 }
 

@@ -75,6 +75,8 @@ void keel_rouse(struct keel_idleness *idleness);
 void keel_checkpoint_first(void);
 void keel_checkpoint_stop(void);
 void keel_checkpoint_restore_if_asked(void);
+/* Inside Keel: ends all other threads, and says if there were `any`. False: one is busy, so try again. */
+bool keel_checkpoint_end_other_threads(bool *any);
 
 /* shared.c */
 #define KEEL_SHARED_REASON "it shares memory with other ranks"

@@ -103,6 +103,27 @@ def test_death_after_mpi_finalize(tmp_path, victim, checkpoint):
     result.assert_replayed(victim)
 
 
+def test_threads_and_timers_end_with_the_program(tmp_path):
+    def await_parking():
+        job.wait_until(
+            lambda: json.loads(job.ask("status", "--json").stdout)["ranks"][0]["state"] == "finished"
+        )
+        assert len(os.listdir(f"/proc/{job.pid(0)}/task")) == 1
+        for number in (signal.SIGALRM, signal.SIGUSR1, signal.SIGRTMIN):
+            os.kill(job.pid(0), number)
+
+    with Job(tmp_path, *ring("0:5:linger", "1:final:gate")) as job:
+        await_parking()
+        job.checkpoint()
+        job.kill(0)
+        job.wait_event("recovered")
+        await_parking()
+        open_gate(tmp_path, "final")
+        result = job.finish()
+    assert_right(result.stdout)
+    assert len(result.named("died")) == 1
+
+
 def test_replay_begins_at_the_last_checkpoint(tmp_path):
     open_gate(tmp_path, 2)
     with Job(tmp_path, *ring("1:2:gate", "1:8:gate", "1:15:gate")) as job:

@@ -7,11 +7,13 @@
  *        exit=N, quit=N (by _exit), abort=N, raise=N
  *        noise     send something that differs in every process
  *        chatter   print something that differs in every process
+ *        linger    leave a thread running
  *        read      take a line from standard input
  *
  * Gates use raw system calls, so that Keel neither records them nor takes them back. */
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <sys/mman.h>
@@ -54,6 +56,19 @@ static void read_line(void)
         state = mix(state, (uint64_t)*byte);
 }
 
+static void *linger(void *unused)
+{
+    while (pause())
+        continue;
+    return unused;
+}
+
+static void start_thread(void *(*run)(void *))
+{
+    pthread_t thread;
+    CHECK(!pthread_create(&thread, NULL, run, NULL));
+}
+
 static void act(const char *place, const char *deed)
 {
     const int number = strchr(deed, '=') ? (int)strtol(strchr(deed, '=') + 1, NULL, 10) : 0;
@@ -71,6 +86,8 @@ static void act(const char *place, const char *deed)
         state = mix(state, (uint64_t)syscall(SYS_getpid));
     else if (!strcmp(deed, "chatter"))
         printf("process %ld\n", syscall(SYS_getpid));
+    else if (!strcmp(deed, "linger"))
+        start_thread(linger);
     else if (!strcmp(deed, "read"))
         read_line();
     else
