@@ -208,18 +208,36 @@ static void end_hold(void)
     me.holds--;
 }
 
+static bool is_busy(void)
+{
+    return atomic_load(&gate.owner_inside) || atomic_load(&gate.queued_inside) || atomic_load(&gate.holders);
+}
+
 void keel_gate_stop_if_asked(void)
 {
-    if (KEEL_LIKELY(!keel_attention_is(KEEL_ATTENTION_STOP)) || keel_inside() ||
-        atomic_load(&gate.owner_inside) || atomic_load(&gate.queued_inside))
+    if (KEEL_LIKELY(!keel_attention_is(KEEL_ATTENTION_STOP)) || keel_inside() || is_busy())
         return;
     begin_hold();
     keel_checkpoint_stop();
     end_hold();
 }
 
+/* The last thread to get out stops the process, and holds that overlap would put that off for ever. The wait
+ * is bounded, since this thread may have a lock that one of them needs. */
+static void let_others_get_out(void)
+{
+    enum { MOST_NAPS = 100 };
+    const struct timespec nap = keel_ns_timespec(KEEL_MS);
+    const int kept_errno = errno;
+    for (int naps = 0; naps < MOST_NAPS && keel_attention_is(KEEL_ATTENTION_STOP) && is_busy(); naps++)
+        syscall(SYS_nanosleep, &nap, NULL);
+    errno = kept_errno;
+}
+
 void keel_hold(void)
 {
+    if (KEEL_UNLIKELY(keel_attention_is(KEEL_ATTENTION_STOP)) && !keel_inside())
+        let_others_get_out();
     keel_gate_stop_if_asked();
     begin_hold();
 }

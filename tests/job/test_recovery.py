@@ -124,6 +124,18 @@ def test_threads_and_timers_end_with_the_program(tmp_path):
     assert len(result.named("died")) == 1
 
 
+def test_threads_that_keep_writing_let_a_checkpoint_in(tmp_path):
+    with Job(tmp_path, *ring(*["0:5:scribble"] * 8, "0:10:gate")) as job:
+        wait_at(job, tmp_path, 10, 0)
+        job.wait_until(lambda: sum(path.stat().st_size for path in tmp_path.glob("scribble.*")) == 8 * MIB)
+        job.checkpoint()
+        job.kill(0)
+        open_gate(tmp_path, 10)
+        result = job.finish()
+    assert_right(result.stdout)
+    result.assert_replayed(0)
+
+
 def test_replay_begins_at_the_last_checkpoint(tmp_path):
     open_gate(tmp_path, 2)
     with Job(tmp_path, *ring("1:2:gate", "1:8:gate", "1:15:gate")) as job:

@@ -8,6 +8,7 @@
  *        noise     send something that differs in every process
  *        chatter   print something that differs in every process
  *        linger    leave a thread running
+ *        scribble  leave a thread that writes to a file without a pause
  *        read      take a line from standard input
  *
  * Gates use raw system calls, so that Keel neither records them nor takes them back. */
@@ -63,6 +64,16 @@ static void *linger(void *unused)
     return unused;
 }
 
+static void *scribble(void *unused)
+{
+    static char bytes[1 << 20];
+    char path[] = "scribble.XXXXXX";
+    const int fd = mkstemp(path);
+    for (;;)
+        CHECK(pwrite(fd, bytes, sizeof bytes, 0) > 0);
+    return unused;
+}
+
 static void start_thread(void *(*run)(void *))
 {
     pthread_t thread;
@@ -88,6 +99,8 @@ static void act(const char *place, const char *deed)
         printf("process %ld\n", syscall(SYS_getpid));
     else if (!strcmp(deed, "linger"))
         start_thread(linger);
+    else if (!strcmp(deed, "scribble"))
+        start_thread(scribble);
     else if (!strcmp(deed, "read"))
         read_line();
     else
