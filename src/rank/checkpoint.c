@@ -7,8 +7,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "rank/clocks.h"
 #include "rank/files.h"
 #include "rank/hold.h"
@@ -16,6 +18,8 @@
 #include "rank/process.h"
 
 _Static_assert(sizeof(struct keel_papers) <= KEEL_IMAGE_NOTE_BYTES, "the papers travel in the note");
+
+#define CHILD_PATIENCE_NS (500 * KEEL_MS)
 
 static atomic_bool stopping;
 static _Atomic unsigned uncovered_until_stop;
@@ -132,15 +136,35 @@ static bool try_to_stop(void)
     return still;
 }
 
+/* No image holds a child, so one such as system() starts gets a moment to end, while the rank runs on. One
+ * that has outlasted that is not waited for again. */
+static bool waits_for_child(uint64_t patience_ns)
+{
+    static _Atomic uint64_t began_ns, asked_ns;
+    static atomic_bool outlasted;
+    const int kept_errno = errno;
+    siginfo_t child;
+    const bool any = !syscall(SYS_waitid, P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT, NULL);
+    errno = kept_errno;
+    const uint64_t now_ns = keel_now_ns();
+    if (!asked_ns || now_ns - asked_ns > CHILD_PATIENCE_NS) /* the earlier checkpoint is over */
+        began_ns = now_ns;
+    asked_ns = any ? now_ns : 0;
+    outlasted = any && (outlasted || now_ns - began_ns >= patience_ns);
+    return any && !outlasted;
+}
+
 void keel_checkpoint_first(void)
 {
+    waits_for_child(0);
     while (!try_to_stop())
         sched_yield();
 }
 
 void keel_checkpoint_stop(void)
 {
-    if (keel_process.caught_up && keel_attention_is(KEEL_ATTENTION_STOP))
+    if (keel_process.caught_up && keel_attention_is(KEEL_ATTENTION_STOP) &&
+        !waits_for_child(CHILD_PATIENCE_NS))
         try_to_stop();
 }
 

@@ -136,6 +136,20 @@ def test_threads_that_keep_writing_let_a_checkpoint_in(tmp_path):
     result.assert_replayed(0)
 
 
+def test_checkpoints_wait_for_short_commands(tmp_path):
+    def is_unharmed():
+        result = run(tmp_path, "--checkpoint-every=30ms", "--kill=1@250ms", *ring("1:each:command"))
+        assert_right(result.stdout)
+        return (
+            len(result.named("checkpoint")) > 2
+            and not result.named("warning")
+            and "gave" not in result.stdout
+        )
+
+    # A busy machine can make a command outlast Keel's patience.
+    assert any(is_unharmed() for _ in range(10))
+
+
 def test_replay_begins_at_the_last_checkpoint(tmp_path):
     open_gate(tmp_path, 2)
     with Job(tmp_path, *ring("1:2:gate", "1:8:gate", "1:15:gate")) as job:

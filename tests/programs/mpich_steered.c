@@ -9,6 +9,7 @@
  *        chatter   print something that differs in every process
  *        linger    leave a thread running
  *        scribble  leave a thread that writes to a file without a pause
+ *        command   run a short one, and print its status unless that is 0
  *        read      take a line from standard input
  *
  * Gates use raw system calls, so that Keel neither records them nor takes them back. */
@@ -57,6 +58,13 @@ static void read_line(void)
         state = mix(state, (uint64_t)*byte);
 }
 
+static void run_command(void)
+{
+    const int status = system("sleep 0.02"); /* NOLINT(cert-env33-c): it is what is tested */
+    if (status)
+        printf("command gave %d\n", status);
+}
+
 static void *linger(void *unused)
 {
     while (pause())
@@ -101,6 +109,8 @@ static void act(const char *place, const char *deed)
         start_thread(linger);
     else if (!strcmp(deed, "scribble"))
         start_thread(scribble);
+    else if (!strcmp(deed, "command"))
+        run_command();
     else if (!strcmp(deed, "read"))
         read_line();
     else
