@@ -190,6 +190,17 @@ def test_output_that_differs_is_shown_with_a_notice(tmp_path):
     ]
 
 
+def test_output_that_ends_sooner_gets_a_notice_and_keeps_its_last_line(tmp_path):
+    script = "echo one; if [ -e again ]; then printf end; else echo two; exec sleep 1000; fi"
+    with Job(tmp_path, "sh", "-c", script) as job:
+        job.wait_output("two")
+        (tmp_path / "again").touch()
+        job.kill(0)
+        result = job.finish()
+    assert result.stdout == "one\ntwo\nend"
+    assert "rank 0 wrote fewer lines to standard output" in result.stderr and "last 1 shown" in result.stderr
+
+
 def test_protect_checkpoint_rolls_back(tmp_path):
     with Job(tmp_path, "--protect=checkpoint", *ring("1:8:gate", "1:15:gate")) as job:
         wait_at(job, tmp_path, 8, 1)

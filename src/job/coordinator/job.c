@@ -173,6 +173,8 @@ static int finish_output(struct keel_coordinator *job, int status)
     const bool suspended = job->recovery.outcome == KEEL_OUTCOME_SUSPENDED;
     keel_agent_destroy(job->agent, job->any_started && job->recovery.outcome == KEEL_OUTCOME_COMPLETED);
     job->agent = NULL;
+    if (job->recovery.outcome == KEEL_OUTCOME_COMPLETED)
+        keel_output_check_complete(&job->output);
     /* A suspended job's unfinished lines are in its checkpoint. */
     if (!suspended)
         keel_output_finish(&job->output);

@@ -104,6 +104,15 @@ void keel_lines_show_partial(struct keel_lines *lines, struct keel_buffer *show)
     lines->shown_early = lines->partial.size;
 }
 
+bool keel_lines_fall_short(struct keel_lines *lines)
+{
+    if (lines->at.lines >= lines->shown.lines)
+        return false;
+    lines->shown = lines->at;
+    lines->shown_early = 0;
+    return true;
+}
+
 static void copy(struct keel_buffer *to, const struct keel_buffer *from)
 {
     to->size = 0;

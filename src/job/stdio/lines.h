@@ -39,6 +39,10 @@ bool keel_lines_feed(struct keel_lines *lines, const char *bytes, size_t size, s
 /* Shows the unfinished line too: a prompt, or the stream's end. */
 void keel_lines_show_partial(struct keel_lines *lines, struct keel_buffer *show);
 
+/* The rank has finished. Returns true if it has not repeated all that was shown; its unfinished line then
+ * counts as new. */
+bool keel_lines_fall_short(struct keel_lines *lines);
+
 /* The rank will never go back before this point. */
 void keel_lines_commit(struct keel_lines *lines);
 

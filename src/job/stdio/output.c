@@ -1,6 +1,7 @@
 #include "job/stdio/output.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/bits.h"
@@ -73,6 +74,20 @@ void keel_output_take(struct keel_output *output, int rank, enum keel_stream str
         keel_lines_commit(lines);
     if (rank == 0 && lines->partial.size && output->console->of[stream]->terminal)
         ev_timer_again(output->console->loop, &output->prompt);
+}
+
+void keel_output_check_complete(struct keel_output *output)
+{
+    for (int rank = 0; rank < output->ranks; rank++)
+        for (int stream = 0; stream < KEEL_STREAMS; stream++) {
+            struct keel_lines *lines = &output->streams[rank][stream];
+            const uint64_t written = lines->at.lines, shown = lines->shown.lines;
+            if (keel_lines_fall_short(lines))
+                keel_console_say(output->console,
+                                 "rank %d wrote fewer lines to standard %s than before its recovery; "
+                                 "disregard the last %" PRIu64 " shown",
+                                 rank, stream == KEEL_STDOUT ? "output" : "error", shown - written);
+        }
 }
 
 void keel_output_finish(struct keel_output *output)

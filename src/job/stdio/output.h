@@ -25,6 +25,9 @@ void keel_output_take(struct keel_output *output, int rank, enum keel_stream str
 /* Shows the lines that will never be finished. */
 void keel_output_finish(struct keel_output *output);
 
+/* Before that, if all ranks ran to their end: names those that have not repeated all that was shown. */
+void keel_output_check_complete(struct keel_output *output);
+
 /* As in lines.h. All that the ranks concerned have written must have been taken. */
 void keel_output_commit(struct keel_output *output);
 void keel_output_rewind(struct keel_output *output, int rank);
