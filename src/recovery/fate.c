@@ -12,6 +12,10 @@ enum {
     MOST_ROLLBACKS_TO_ONE_CHECKPOINT = 25,
 };
 
+/* A replay gets this long, and so many times what the work and the image took the first time. */
+#define REPLAY_GRACE_NS (30 * KEEL_SECOND)
+enum { MOST_REPLAY_SLOWDOWN = 10 };
+
 static bool is_recoverable(int signal)
 {
     return signal == SIGKILL || signal == SIGTERM || signal == SIGHUP || signal == SIGBUS;
@@ -55,6 +59,26 @@ void keel_fate_diverged(struct keel_recovery *recovery, int rank, const char *ho
     /* With nothing to replay, another rollback would meet the same fault. */
     keel_recovery_tell(recovery, KEEL_ACTION_SAY, rank, "cannot go on from the checkpoint: %s", how);
     keel_recovery_end(recovery, KEEL_OUTCOME_STOPPED, 1);
+}
+
+uint64_t keel_fate_deadline(const struct keel_recovery *recovery)
+{
+    uint64_t due_ns = KEEL_NEVER;
+    for (int rank = 0; recovery->count[KEEL_RANK_REPLAYING] && rank < recovery->config.ranks; rank++)
+        if (recovery->ranks[rank].state == KEEL_RANK_REPLAYING)
+            due_ns = keel_min(due_ns, recovery->ranks[rank].replay_due_ns);
+    return due_ns;
+}
+
+/* A replay that has taken another turn may never call Keel again, and so never find out. */
+void keel_fate_advance(struct keel_recovery *recovery)
+{
+    if (recovery->now_ns < keel_fate_deadline(recovery))
+        return;
+    const struct keel_recovery_rank *late = recovery->ranks;
+    while (late->state != KEEL_RANK_REPLAYING || recovery->now_ns < late->replay_due_ns)
+        late++;
+    keel_fate_diverged(recovery, (int)(late - recovery->ranks), "it takes far longer than the first time");
 }
 
 static void miss_absentee(struct keel_recovery *recovery)
@@ -163,6 +187,9 @@ static void replay(struct keel_recovery *recovery, int rank, enum keel_rank_stat
     struct keel_recovery_rank *place = &recovery->ranks[rank];
     if (state != KEEL_RANK_REPLAYING)
         place->died_ns = recovery->now_ns;
+    place->replay_due_ns =
+        recovery->now_ns + REPLAY_GRACE_NS +
+        MOST_REPLAY_SLOWDOWN * (recovery->now_ns - recovery->committed_ns + recovery->cost_ns);
     place->may_exit = false;
     place->status = 0;
     recovery->replays++;

@@ -22,6 +22,9 @@ void keel_fate_parked(struct keel_recovery *recovery, const struct keel_event *e
 void keel_fate_aborted(struct keel_recovery *recovery, const struct keel_event *event);
 void keel_fate_exited(struct keel_recovery *recovery, const struct keel_event *event);
 void keel_fate_killed(struct keel_recovery *recovery, const struct keel_event *event);
+uint64_t keel_fate_deadline(const struct keel_recovery *recovery);
+/* Gives up a replay, if the time for that has come. */
+void keel_fate_advance(struct keel_recovery *recovery);
 
 /* round.c: taking checkpoints. */
 void keel_round_reset(struct keel_recovery *recovery);

@@ -269,6 +269,7 @@ static void advance(struct keel_recovery *recovery)
     } else if (recovery->phase == KEEL_JOB_RUNNING) {
         keel_round_advance(recovery);
         keel_cover_advance(recovery);
+        keel_fate_advance(recovery);
     }
     if (left || recovery->phase == KEEL_JOB_OVER)
         return;
@@ -305,7 +306,8 @@ uint64_t keel_recovery_deadline(const struct keel_recovery *recovery)
         return recovery->wind_up_ns;
     if (recovery->phase != KEEL_JOB_RUNNING)
         return KEEL_NEVER;
-    return keel_min(keel_round_deadline(recovery), recovery->read_logs_ns);
+    return keel_min(keel_min(keel_round_deadline(recovery), keel_fate_deadline(recovery)),
+                    recovery->read_logs_ns);
 }
 
 double keel_recovery_cover(const struct keel_recovery *recovery)

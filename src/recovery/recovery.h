@@ -132,6 +132,7 @@ struct keel_recovery_rank {
     int fruitless_deaths; /* in a row, with nothing new in between */
     uint64_t records;     /* of its log, when it last died or was started anew */
     uint64_t died_ns;
+    uint64_t replay_due_ns; /* when its replay is given up */
     uint64_t image_bytes;
     bool spill_full;
 };

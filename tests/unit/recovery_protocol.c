@@ -196,6 +196,20 @@ static void a_rank_that_never_stops_is_named(void **state)
     assert_int_equal(job.checkpoint, 1);
 }
 
+static void a_replay_that_does_not_end_is_given_up(void **state)
+{
+    (void)state;
+    start(KEEL_PROTECT_REPLAY, 0);
+    now_ns = 2 * KEEL_SECOND;
+    kill_rank(1, 1);
+    kill_rank(2, 1);
+    SEND(CAUGHT_UP, .rank = 1);
+    await_deadline();
+    assert_int_equal(now_ns, (2 + 30 + 10 * 2) * KEEL_SECOND);
+    assert_non_null(DID(ROLLBACK));
+    assert_int_equal(DID(ROLLBACK)->rank, 2);
+}
+
 static void divergence_rolls_back_once(void **state)
 {
     (void)state;
@@ -391,6 +405,7 @@ int main(void)
         cmocka_unit_test(a_replay_holds_off_checkpoints_and_the_end_of_logging),
         cmocka_unit_test(a_death_abandons_a_checkpoint_and_the_next_waits_for_its_writers),
         cmocka_unit_test(a_rank_that_never_stops_is_named),
+        cmocka_unit_test(a_replay_that_does_not_end_is_given_up),
         cmocka_unit_test(divergence_rolls_back_once),
         cmocka_unit_test(each_rollback_brings_the_next_checkpoint_nearer),
         cmocka_unit_test(progress_forgives_earlier_deaths),
