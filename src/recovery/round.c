@@ -167,8 +167,22 @@ uint64_t keel_round_deadline(const struct keel_recovery *recovery)
     return recovery->logs_press ? keel_min(recovery->affordable_ns, recovery->due_ns) : recovery->due_ns;
 }
 
+/* A rank that has left without parking has no image to give, and whoever asks must not wait for one. */
+static void refuse_if_one_has_left(struct keel_recovery *recovery)
+{
+    if (!recovery->count[KEEL_RANK_GONE] || !recovery->first_tried ||
+        !(recovery->checkpoint_wanted || recovery->suspend_wanted))
+        return;
+    int gone = 0;
+    while (recovery->ranks[gone].state != KEEL_RANK_GONE)
+        gone++;
+    recovery->checkpoint_wanted = recovery->suspend_wanted = false;
+    keel_recovery_tell(recovery, KEEL_ACTION_ABANDON, gone, "it has exited");
+}
+
 void keel_round_advance(struct keel_recovery *recovery)
 {
+    refuse_if_one_has_left(recovery);
     if (recovery->now_ns < keel_round_deadline(recovery))
         return;
     if (recovery->round == KEEL_ROUND_NONE) {

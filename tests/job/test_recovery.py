@@ -150,6 +150,15 @@ def test_checkpoints_wait_for_short_commands(tmp_path):
     assert any(is_unharmed() for _ in range(10))
 
 
+def test_no_checkpoint_is_awaited_from_a_rank_that_has_left(tmp_path):
+    with Job(tmp_path, *ring("0:final:quit=0", "1:final:gate")) as job:
+        job.wait_until(lambda: json.loads(job.ask("status", "--json").stdout)["ranks"][0]["state"] == "ended")
+        for request in ("checkpoint", "suspend"):
+            assert "it has exited" in job.ask(request, status=1).stderr
+        open_gate(tmp_path, "final")
+        assert_right(job.finish().stdout)
+
+
 def test_replay_begins_at_the_last_checkpoint(tmp_path):
     open_gate(tmp_path, 2)
     with Job(tmp_path, *ring("1:2:gate", "1:8:gate", "1:15:gate")) as job:
