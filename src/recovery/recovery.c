@@ -215,6 +215,9 @@ static void dispatch(struct keel_recovery *recovery, const struct keel_event *ev
             keel_recovery_tell(recovery, KEEL_ACTION_SAY, event->rank, "%s", event->text);
         keel_recovery_end(recovery, event->signal ? KEEL_OUTCOME_ENDED : KEEL_OUTCOME_STOPPED, event->status);
         break;
+    case KEEL_EVENT_BACKLOG:
+        recovery->backlog = event->status;
+        break;
     case KEEL_EVENT_CHECKPOINT_WANTED:
         recovery->checkpoint_wanted = true;
         break;

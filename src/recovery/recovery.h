@@ -44,6 +44,8 @@ enum keel_event_kind {
     KEEL_EVENT_LOG,   /* log: after an alarm, or KEEL_ACTION_READ_LOGS */
     KEEL_EVENT_SPILT, /* log, bytes moved; text, if the spill takes no more */
 
+    KEEL_EVENT_BACKLOG, /* status: 1 or 0, whether the reader of the job's output is far behind */
+
     KEEL_EVENT_COMMITTED,         /* bytes */
     KEEL_EVENT_CHECKPOINT_FAILED, /* text */
     KEEL_EVENT_FAILED,            /* status; text, rank; signal, if the job is to end as if by that */
@@ -184,6 +186,7 @@ struct keel_recovery {
     bool first_tried;                       /* the checkpoint in MPI_Init is over, one way or the other */
     bool checkpoint_wanted, suspend_wanted; /* by the user */
     bool evicted;
+    bool backlog;
     bool round_coverable, checkpoint_coverable;
     int stopped, saving;
     uint64_t checkpoint, committed_ns, round_began_ns;

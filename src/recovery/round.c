@@ -164,6 +164,9 @@ uint64_t keel_round_deadline(const struct keel_recovery *recovery)
         return KEEL_NEVER;
     if (recovery->checkpoint_wanted || recovery->suspend_wanted)
         return 0;
+    /* Each checkpoint empties the ranks' pipes into the coordinator's memory. */
+    if (recovery->backlog)
+        return KEEL_NEVER;
     return recovery->logs_press ? keel_min(recovery->affordable_ns, recovery->due_ns) : recovery->due_ns;
 }
 

@@ -126,6 +126,19 @@ static void a_growing_log_waits_for_an_affordable_checkpoint_and_spills_meanwhil
     assert_int_equal(now_ns, 2 * KEEL_SECOND);
 }
 
+static void a_backlog_of_output_holds_off_all_checkpoints_but_the_users(void **state)
+{
+    (void)state;
+    start(KEEL_PROTECT_REPLAY, KEEL_SECOND);
+    SEND(BACKLOG, .status = 1);
+    assert_true(keel_recovery_deadline(&job) == KEEL_NEVER);
+    SEND(CHECKPOINT_WANTED, .rank = 0);
+    complete_checkpoint(0);
+    now_ns += KEEL_SECOND;
+    SEND(BACKLOG, .status = 0);
+    assert_non_null(DID(STOP));
+}
+
 static void an_interval_overrides_the_logs(void **state)
 {
     (void)state;
@@ -400,6 +413,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_clock_keeps_pauses_at_a_hundredth),
         cmocka_unit_test(a_growing_log_waits_for_an_affordable_checkpoint_and_spills_meanwhile),
+        cmocka_unit_test(a_backlog_of_output_holds_off_all_checkpoints_but_the_users),
         cmocka_unit_test(an_interval_overrides_the_logs),
         cmocka_unit_test(lost_cover_is_counted_and_regained),
         cmocka_unit_test(a_replay_holds_off_checkpoints_and_the_end_of_logging),

@@ -140,6 +140,9 @@ static void check_streams(struct keel_coordinator *job)
     keel_agent_pause_output(job->agent, keel_console_is_full(&job->console));
     if (job->recovery.phase >= KEEL_JOB_KILLING)
         return;
+    if (keel_console_is_far_behind(&job->console) != job->recovery.backlog)
+        keel_steps_submit(job,
+                          (struct keel_event){.kind = KEEL_EVENT_BACKLOG, .status = !job->recovery.backlog});
     if (error == EPIPE) {
         /* The reader has had enough, as head does: end as any other command in a pipeline would. */
         keel_steps_submit(

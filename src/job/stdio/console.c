@@ -14,6 +14,7 @@
 #include "job/descriptor.h"
 
 #define FULL_BYTES KEEL_MIB
+#define FAR_BEHIND_BYTES (16 * KEEL_MIB)
 
 static size_t write_some(struct keel_outlet *outlet, const char *bytes, size_t size)
 {
@@ -155,7 +156,17 @@ bool keel_console_is_waiting(const struct keel_console *console)
     return console->outlets[KEEL_STDOUT].queue.size || console->outlets[KEEL_STDERR].queue.size;
 }
 
+static size_t queued_bytes(const struct keel_console *console)
+{
+    return console->outlets[KEEL_STDOUT].queue.size + console->outlets[KEEL_STDERR].queue.size;
+}
+
 bool keel_console_is_full(const struct keel_console *console)
 {
-    return console->outlets[KEEL_STDOUT].queue.size + console->outlets[KEEL_STDERR].queue.size >= FULL_BYTES;
+    return queued_bytes(console) >= FULL_BYTES;
+}
+
+bool keel_console_is_far_behind(const struct keel_console *console)
+{
+    return queued_bytes(console) >= FAR_BEHIND_BYTES;
 }

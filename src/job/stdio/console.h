@@ -43,6 +43,9 @@ void keel_console_say(struct keel_console *console, const char *format, ...)
 bool keel_console_is_waiting(const struct keel_console *console);
 bool keel_console_is_full(const struct keel_console *console);
 
+/* Whether even the output that a checkpoint takes in spite of that has piled up. */
+bool keel_console_is_far_behind(const struct keel_console *console);
+
 /* Sets the handler of the signals that a stream or a file can raise. The coordinator ignores them, to get
  * errors instead, and its children must not inherit that. */
 void keel_handle_stream_signals(void (*handler)(int));
