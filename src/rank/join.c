@@ -235,7 +235,7 @@ static void park(int status, void *unused)
         return;
     struct parking parking = {.status = status & 0xff};
     ignore_timers_and_user_signals();
-    fflush(NULL);
+    fcloseall(); /* flushes as exit() does; fflush(NULL) would wait for a thread that reads standard input */
     keel_rank_enter();
     keel_rank_wait(released, &parking);
     if (parking.ended_threads) /* one of them may have held a lock that the rest of exit() needs */

@@ -112,7 +112,7 @@ def test_threads_and_timers_end_with_the_program(tmp_path):
         for number in (signal.SIGALRM, signal.SIGUSR1, signal.SIGRTMIN):
             os.kill(job.pid(0), number)
 
-    with Job(tmp_path, *ring("0:5:linger", "1:final:gate")) as job:
+    with Job(tmp_path, *ring("0:0:linger", "1:final:gate"), stdin=subprocess.PIPE) as job:
         await_parking()
         job.checkpoint()
         job.kill(0)

@@ -7,7 +7,7 @@
  *        exit=N, quit=N (by _exit), abort=N, raise=N
  *        noise     send something that differs in every process
  *        chatter   print something that differs in every process
- *        linger    leave a thread running
+ *        linger    leave a thread that reads standard input
  *        scribble  leave a thread that writes to a file without a pause
  *        command   run a short one, and print its status unless that is 0
  *        read      take a line from standard input
@@ -67,8 +67,7 @@ static void run_command(void)
 
 static void *linger(void *unused)
 {
-    while (pause())
-        continue;
+    getchar();
     return unused;
 }
 
