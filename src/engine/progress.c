@@ -108,10 +108,7 @@ static inline bool find_input(struct keel_engine *engine, struct keel_input *inp
     if (((!keel_list_empty(&engine->stalled) && find_room(engine, input)) || find_frame(engine, input)) &&
         keel_journal_note(&engine->journal, *input))
         return true;
-    if (KEEL_UNLIKELY(engine->log.out_of_memory))
-        KEEL_ENGINE_BREAK(engine, KEEL_ERR_NO_MEMORY, "the host has too little memory left for its log");
-    if (KEEL_UNLIKELY(engine->log.shelf.missing))
-        KEEL_ENGINE_BREAK(engine, KEEL_ERR_CORRUPT, "the job's shared memory has been overwritten");
+    keel_engine_check_log(engine);
     return false;
 }
 

@@ -34,6 +34,15 @@ static inline void keel_engine_begin(struct keel_engine *engine)
  * caller cannot go on without one. */
 bool keel_engine_progress(struct keel_engine *engine, bool waiting);
 
+/* After finding no input, or no room in the journal: breaks the engine if waiting would not help. */
+static inline void keel_engine_check_log(struct keel_engine *engine)
+{
+    if (KEEL_UNLIKELY(engine->log.out_of_memory))
+        KEEL_ENGINE_BREAK(engine, KEEL_ERR_NO_MEMORY, "the host has too little memory left for its log");
+    if (KEEL_UNLIKELY(engine->log.shelf.missing))
+        KEEL_ENGINE_BREAK(engine, KEEL_ERR_CORRUPT, "the job's shared memory has been overwritten");
+}
+
 enum keel_engine_state {
     KEEL_ENGINE_LIVE,
     KEEL_ENGINE_REPLAYING,

@@ -58,8 +58,11 @@ bool keel_arena_grow(const struct keel_arena *arena, int owner, enum keel_slot_s
     const size_t step_bytes = size == KEEL_SLOT_LARGE ? KEEL_HUGE_PAGE_BYTES : SMALL_GROWTH_BYTES;
     const uint32_t more = (uint32_t)keel_min(step_bytes / keel_slot_bytes(size), arena->slots[size] - had);
     const uint32_t first = keel_arena_first_slot(arena, size) + had;
-    if (!more || !arena->ops->back(arena->context, keel_arena_segment(arena, owner, first),
-                                   more * keel_slot_bytes(size)))
+    if (!more ||
+        !arena->ops->back(arena->context, (char *)keel_arena_slot(arena, owner, first),
+                          more * sizeof(struct keel_slot)) ||
+        !arena->ops->back(arena->context, keel_arena_segment(arena, owner, first),
+                          more * keel_slot_bytes(size)))
         return false;
     atomic_store(backed, had + more);
     return true;

@@ -17,6 +17,7 @@ static enum keel_reading read_inside(uint16_t source, bool (*read)(const void *w
             keel_rouse(&idleness);
             return KEEL_READING_FRESH;
         }
+        keel_engine_check_log(&keel_process.engine);
         keel_idle(&idleness);
         keel_process_attend();
     }

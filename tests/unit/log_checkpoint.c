@@ -18,6 +18,7 @@ static struct keel_keeper keeper;
 static struct keel_log writer;
 static struct keel_cursor reader;
 static bool memory_is_out;
+static size_t backed_table_bytes;
 
 static struct file {
     char bytes[4 * KEEL_MIB];
@@ -26,7 +27,8 @@ static struct file {
 
 static bool back(void *context, char *start, size_t bytes)
 {
-    (void)context, (void)start, (void)bytes;
+    (void)context;
+    backed_table_bytes += start < arena.base + arena.segments_offset ? bytes : 0;
     return !memory_is_out;
 }
 
@@ -207,7 +209,9 @@ static void a_failed_save_is_reported(void **state)
 static void no_memory_is_an_error_and_not_a_fault(void **state)
 {
     (void)state;
+    backed_table_bytes = 0;
     append(CHANNEL, 0, 3);
+    assert_int_equal(backed_table_bytes, writer.ledger->backed[KEEL_SLOT_SMALL] * sizeof(struct keel_slot));
     take_checkpoint();
     memory_is_out = true;
     assert_int_equal(load(saved.size), KEEL_ERR_NO_MEMORY);
