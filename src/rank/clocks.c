@@ -15,7 +15,7 @@ struct steady {
     _Atomic uint64_t floor_ns; /* the latest that the program is known to have seen */
 };
 
-static struct steady clocks[CLOCKS], process_usage[2];
+static struct steady clocks[CLOCKS], process_usage[2], children_usage[2];
 /* A thread's own times cannot be read for it at a checkpoint, so it keeps their floors itself. */
 static KEEL_THREAD_LOCAL struct steady thread_clock, thread_usage[2];
 static unsigned surplus_in_a_row;
@@ -150,7 +150,7 @@ static uint64_t usage_ns(struct rusage *usage, int which)
 
 static struct steady *steady_usage(int who)
 {
-    return who == RUSAGE_SELF ? process_usage : who == RUSAGE_THREAD ? thread_usage : NULL;
+    return who == RUSAGE_SELF ? process_usage : who == RUSAGE_THREAD ? thread_usage : children_usage;
 }
 
 static bool read_usage(const void *what, void *value)
@@ -159,7 +159,7 @@ static bool read_usage(const void *what, void *value)
     struct steady *steady = steady_usage(who);
     if (syscall(SYS_getrusage, who, value))
         return false;
-    for (int which = USER; which <= SYSTEM && steady; which++) {
+    for (int which = USER; which <= SYSTEM; which++) {
         const struct timespec time = keel_ns_timespec(lift_own(&steady[which], usage_ns(value, which)));
         *usage_time(value, which) = (struct timeval){time.tv_sec, time.tv_nsec / (long)KEEL_US};
     }
@@ -173,7 +173,7 @@ int keel_usage_read(int who, struct rusage *usage)
     const uint16_t source = (uint16_t)(KEEL_SOURCE_USAGE + who - RUSAGE_CHILDREN);
     if (keel_read(source, read_usage, &who, usage, sizeof *usage) == KEEL_READING_FAILED)
         return -1;
-    for (int which = USER; which <= SYSTEM && steady_usage(who); which++)
+    for (int which = USER; which <= SYSTEM; which++)
         raise_floor(&steady_usage(who)[which], usage_ns(usage, which));
     return 0;
 }

@@ -19,6 +19,7 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -63,6 +64,14 @@ static void run_command(void)
     const int status = system("sleep 0.02"); /* NOLINT(cert-env33-c): it is what is tested */
     if (status)
         printf("command gave %d\n", status);
+
+    static long seen_us;
+    struct rusage used;
+    CHECK(!getrusage(RUSAGE_CHILDREN, &used));
+    const long used_us = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 + used.ru_utime.tv_usec +
+                         used.ru_stime.tv_usec;
+    CHECK(used_us >= seen_us);
+    seen_us = used_us;
 }
 
 static void *linger(void *unused)
