@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -57,10 +58,14 @@ def tidy_commands(files: list[Path], build: Path) -> list[Command]:
         flags.setdefault(Path(entry["file"]).resolve(), list(preprocessor_flags(entry["command"])))
     unbuilt = ["-Isrc", "-Itests/programs", f"-I{build}/include", "-D_GNU_SOURCE", '-DKEEL_VERSION="0"']
     own_headers = f"--header-filter=^{re.escape(str(Path.cwd()))}/(src|tests|examples|bench)/"
-    return [
-        ["clang-tidy", "--quiet", own_headers, str(path), "--", *flags.get(path.resolve(), unbuilt)]
-        for path in files
-    ]
+    # Tests compile these themselves: a .cxx file with MPICH's wrapper, for its C++ classes.
+    by_suffix = {
+        ".c": unbuilt,
+        ".cpp": [*unbuilt, "-std=c++17"],
+        ".cxx": [f"-isystem/usr/include/{sysconfig.get_config_var('MULTIARCH')}/mpich"],
+    }
+    tidy = ["clang-tidy", "--quiet", own_headers]
+    return [[*tidy, str(path), "--", *flags.get(path.resolve(), by_suffix[path.suffix])] for path in files]
 
 
 def over(command: Command, files: list[Path]) -> list[Command]:

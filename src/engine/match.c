@@ -1,5 +1,6 @@
 #include "engine/match.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum { ANY_SOURCE = 1, ANY_TAG = 2, PASSES_BEFORE_INDEXING = 8, FIRST_BUCKETS = 64 };
@@ -53,14 +54,17 @@ static bool make_room(struct keel_index *index, size_t entries, key_fn *key, int
     if (entries < index->bucket_count)
         return true;
     struct keel_index wider = {.bucket_count = index->bucket_count ? 4 * index->bucket_count : FIRST_BUCKETS};
-    wider.buckets = malloc(wider.bucket_count * sizeof *wider.buckets);
+    wider.buckets = calloc(wider.bucket_count, sizeof *wider.buckets);
     if (!wider.buckets)
         return index->bucket_count > 0;
     for (size_t i = 0; i < wider.bucket_count; i++)
         keel_list_init(&wider.buckets[i]);
     for (size_t i = 0; i < index->bucket_count; i++)
-        KEEL_LIST_EACH(link, &index->buckets[i])
-            keel_list_append(bucket_of(&wider, key(link, kind)), link);
+        KEEL_LIST_EACH(link, &index->buckets[i]) {
+            struct keel_link *bucket = bucket_of(&wider, key(link, kind));
+            assert(bucket->previous);
+            keel_list_append(bucket, link);
+        }
     free(index->buckets);
     *index = wider;
     return true;

@@ -138,7 +138,7 @@ enum keel_status keel_shm_create(struct keel_shm *shm, int ranks, uint64_t log_l
         status = back_tables(shm, why);
     if (status)
         keel_shm_close(shm);
-    else
+    else if (shm->arena.base)
         memcpy(shm->arena.base, &shape, sizeof shape);
     return status;
 }

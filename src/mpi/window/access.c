@@ -141,9 +141,9 @@ static void issue(struct keel_call *call, struct keel_window *window, const stru
     window->peers[given->rank].unconfirmed |=
         given->kind < KEEL_ORDER_GET || window->flavor == MPI_WIN_FLAVOR_DYNAMIC;
     keel_origin_issue(call, window, access);
-    if (access->task && keel_call_ok(call))
+    if (given->has_request && keel_call_ok(call))
         *given->request = request;
-    else if (access->task)
+    else if (given->has_request)
         keel_task_discard(access->task);
 }
 

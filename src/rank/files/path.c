@@ -93,7 +93,7 @@ bool keel_path_follow(char path[PATH_MAX], char scratch[PATH_MAX])
             if (folder + bytes > PATH_MAX)
                 return false;
             memmove(scratch + folder, scratch, bytes);
-            memmove(scratch, path, folder);
+            memmove(scratch, path, folder); // NOLINT(bugprone-not-null-terminated-result): the rest follows
         }
         if (!keel_path_resolve(AT_FDCWD, scratch, path))
             return false;
