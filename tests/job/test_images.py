@@ -67,7 +67,7 @@ def test_sleeps_notice_nothing(tmp_path: Path) -> None:
 
 @pytest.mark.parametrize(
     ("limit", "name"),
-    [("-n 40", "image_addresses"), ("-s unlimited", "image_addresses"), ("-v 200000000", "image_threads")],
+    [("-n 24", "image_addresses"), ("-s unlimited", "image_addresses"), ("-v 200000000", "image_threads")],
 )
 def test_behind_a_wrapper_that_sets_a_limit(tmp_path: Path, limit: str, name: str) -> None:
     if subprocess.run(["sh", "-c", f"ulimit {limit}"], capture_output=True, check=False).returncode:

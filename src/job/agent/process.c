@@ -45,11 +45,11 @@ static void reset_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-static void set_limits(const struct keel_limits *limits)
+static void set_limits(const struct keel_limits *limits, uint64_t which)
 {
     for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
         struct rlimit limit;
-        if (limits->changed >> resource & 1 && !getrlimit(resource, &limit)) {
+        if ((limits->changed & which) >> resource & 1 && !getrlimit(resource, &limit)) {
             limit.rlim_cur = keel_min(limits->values[resource], limit.rlim_max);
             setrlimit(resource, &limit);
         }
@@ -81,11 +81,15 @@ static void become(const struct keel_spawn *spawn, pid_t parent)
             return;
     if (spawn->folder && chdir(spawn->folder) && errno != ENOENT)
         return;
-    set_limits(&spawn->limits);
+    /* Until the exec, the agent's descriptors may leave none within the rank's limit to read the image with.
+     */
+    const uint64_t open_files = (uint64_t)1 << RLIMIT_NOFILE;
+    set_limits(&spawn->limits, ~open_files);
     if (spawn->cpus)
         sched_setaffinity(0, spawn->cpus_bytes, spawn->cpus);
     if (spawn->restore)
         keel_image_prepare_exec(spawn->restore);
+    set_limits(&spawn->limits, open_files);
     execve(spawn->executable, spawn->arguments, spawn->environment);
     if (errno == ENOEXEC)
         execvpe(spawn->executable, spawn->arguments, spawn->environment);
