@@ -6,8 +6,16 @@
 #define LEAST_WORTH_TRIMMING_BYTES (32 * KEEL_MIB)
 #define RETRY_SPILL_NS KEEL_MS
 
+enum { MOST_EXPOSURES_COUNTED = 4 };
+
 void keel_cover_renew(struct keel_recovery *recovery)
 {
+    if (!recovery->exposed)
+        recovery->exposures_in_a_row = 0;
+    else if (recovery->exposures_in_a_row < MOST_EXPOSURES_COUNTED)
+        recovery->exposures_in_a_row++;
+    recovery->exposed = false;
+    recovery->renewed_ns = recovery->now_ns;
     recovery->covered = recovery->logging =
         recovery->config.protection == KEEL_PROTECT_REPLAY && recovery->checkpoint_coverable;
     recovery->logs_press = false;
@@ -21,6 +29,17 @@ void keel_cover_lose(struct keel_recovery *recovery, int rank, const char *cause
     if (recovery->covered)
         keel_recovery_tell(recovery, KEEL_ACTION_COVER_LOST, rank, "%s", cause);
     recovery->covered = false;
+}
+
+/* The logs go on, for the ranks that can still replay. */
+void keel_cover_expose(struct keel_recovery *recovery, const struct keel_event *event)
+{
+    if (!keel_recovery_is_covered(recovery))
+        return;
+    const uint64_t since_ns = keel_min(keel_max(event->since_ns, recovery->renewed_ns), recovery->now_ns);
+    recovery->covered_ns -= keel_min(recovery->covered_ns, recovery->now_ns - since_ns);
+    recovery->exposed = true;
+    keel_recovery_tell(recovery, KEEL_ACTION_EXPOSED, KEEL_ALL_RANKS, "%s", event->text);
 }
 
 static bool is_recovering(const struct keel_recovery *recovery)

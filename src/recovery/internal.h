@@ -42,6 +42,7 @@ void keel_round_advance(struct keel_recovery *recovery);
 /* cover.c: keeping logs within their limits. */
 void keel_cover_log(struct keel_recovery *recovery, const struct keel_event *event);
 void keel_cover_lose(struct keel_recovery *recovery, int rank, const char *cause);
+void keel_cover_expose(struct keel_recovery *recovery, const struct keel_event *event);
 void keel_cover_renew(struct keel_recovery *recovery);
 void keel_cover_advance(struct keel_recovery *recovery);
 

@@ -161,6 +161,9 @@ static void steer(struct keel_recovery *recovery, const struct keel_event *event
     case KEEL_EVENT_UNCOVERED:
         keel_cover_lose(recovery, event->rank, event->text ? event->text : "it gave no reason");
         break;
+    case KEEL_EVENT_EXPOSED:
+        keel_cover_expose(recovery, event);
+        break;
     case KEEL_EVENT_STOPPED:
         keel_round_stopped(recovery, event);
         break;
@@ -292,7 +295,7 @@ void keel_recovery_step(struct keel_recovery *recovery, const struct keel_event 
     assert(event->now_ns >= recovery->now_ns);
     const uint64_t passed_ns = recovery->counting ? event->now_ns - recovery->now_ns : 0;
     recovery->counted_ns += passed_ns;
-    recovery->covered_ns += recovery->covered ? passed_ns : 0;
+    recovery->covered_ns += keel_recovery_is_covered(recovery) ? passed_ns : 0;
     recovery->now_ns = event->now_ns;
     recovery->actions = actions;
     actions->count = 0;
@@ -316,5 +319,5 @@ uint64_t keel_recovery_deadline(const struct keel_recovery *recovery)
 double keel_recovery_cover(const struct keel_recovery *recovery)
 {
     return recovery->counted_ns ? (double)recovery->covered_ns / (double)recovery->counted_ns
-                                : recovery->covered;
+                                : keel_recovery_is_covered(recovery);
 }

@@ -46,6 +46,9 @@ enum keel_event_kind {
 
     KEEL_EVENT_BACKLOG, /* status: 1 or 0, whether the reader of the job's output is far behind */
 
+    /* text; since_ns, at the earliest: until the next checkpoint, files forbid the replay of some ranks */
+    KEEL_EVENT_EXPOSED,
+
     KEEL_EVENT_COMMITTED,         /* bytes */
     KEEL_EVENT_CHECKPOINT_FAILED, /* text */
     KEEL_EVENT_FAILED,            /* status; text, rank; signal, if the job is to end as if by that */
@@ -59,7 +62,7 @@ enum keel_event_kind {
 
 struct keel_event {
     enum keel_event_kind kind;
-    uint64_t now_ns;
+    uint64_t now_ns, since_ns;
     int rank;
     int status, signal;
     bool by_keel;
@@ -96,6 +99,7 @@ enum keel_action_kind {
     KEEL_ACTION_RECOVERED,      /* duration_ns */
     KEEL_ACTION_ROLLBACK,       /* text */
     KEEL_ACTION_COVER_LOST,     /* text */
+    KEEL_ACTION_EXPOSED,        /* text */
     KEEL_ACTION_COVER_REGAINED, /* no more */
     KEEL_ACTION_SAY,            /* text */
 };
@@ -196,7 +200,10 @@ struct keel_recovery {
     bool logging;
     bool logs_press; /* a log wants a checkpoint as soon as one is affordable */
     uint64_t read_logs_ns;
-    bool covered, counting;
+    bool covered, counting; /* the first is about the logs alone; see keel_recovery_is_covered */
+    bool exposed;
+    int exposures_in_a_row; /* intervals between checkpoints that have had one, up to a few */
+    uint64_t renewed_ns;    /* when this interval began */
     uint64_t counted_ns, covered_ns;
 };
 
@@ -210,6 +217,12 @@ void keel_recovery_step(struct keel_recovery *recovery, const struct keel_event 
 
 /* When the next KEEL_EVENT_TICK is due, or KEEL_NEVER. Any step may change it. */
 uint64_t keel_recovery_deadline(const struct keel_recovery *recovery);
+
+/* Whether any rank that died now could replay. */
+static inline bool keel_recovery_is_covered(const struct keel_recovery *recovery)
+{
+    return recovery->covered && !recovery->exposed;
+}
 
 /* The share of the time in which a replay was possible, from the end of MPI_Init until all ranks had
  * parked, or the last step. */

@@ -130,7 +130,7 @@ static void learn_cost(struct keel_recovery *recovery, uint64_t cost_ns, uint64_
 void keel_round_committed(struct keel_recovery *recovery, uint64_t bytes)
 {
     const uint64_t cost_ns = recovery->now_ns - recovery->round_began_ns;
-    const bool suspend = recovery->suspend_wanted, was_covered = recovery->covered;
+    const bool suspend = recovery->suspend_wanted, was_covered = keel_recovery_is_covered(recovery);
     recovery->checkpoint++;
     recovery->committed_ns = recovery->now_ns;
     recovery->checkpoint_coverable = recovery->round_coverable;
@@ -152,6 +152,16 @@ void keel_round_committed(struct keel_recovery *recovery, uint64_t bytes)
         go_on(recovery);
 }
 
+/* When a checkpoint is worth taking to end an exposure. Each that has not helped for long doubles the wait,
+ * so a program that shares files all the time soon pays no more than by the clock. */
+static uint64_t shelter_ns(const struct keel_recovery *recovery)
+{
+    if (!recovery->exposed || recovery->config.interval_ns)
+        return KEEL_NEVER;
+    const uint64_t wait_ns = (LOG_SHARE - 1) * recovery->cost_ns << recovery->exposures_in_a_row;
+    return keel_max(recovery->affordable_ns, recovery->renewed_ns + wait_ns);
+}
+
 uint64_t keel_round_deadline(const struct keel_recovery *recovery)
 {
     if (!recovery->first_tried || recovery->round == KEEL_ROUND_SAVING)
@@ -167,7 +177,8 @@ uint64_t keel_round_deadline(const struct keel_recovery *recovery)
     /* Each checkpoint empties the ranks' pipes into the coordinator's memory. */
     if (recovery->backlog)
         return KEEL_NEVER;
-    return recovery->logs_press ? keel_min(recovery->affordable_ns, recovery->due_ns) : recovery->due_ns;
+    const uint64_t pressed_ns = recovery->logs_press ? recovery->affordable_ns : shelter_ns(recovery);
+    return keel_min(pressed_ns, recovery->due_ns);
 }
 
 /* A rank that has left without parking has no image to give, and whoever asks must not wait for one. */

@@ -142,5 +142,5 @@ def test_program_start_stands_in_for_a_failed_first_checkpoint(tmp_path):
         open_gate(tmp_path, 8)
         result = job.finish()
     assert_right(result.stdout)
-    assert "the program's start" in result.stderr.partition("was killed")[2]
+    assert "replaying it alone from the program's start" in result.stderr
     assert "a checkpoint failed" in result.stderr and not result.named("checkpoint")

@@ -167,6 +167,57 @@ def test_sharing_that_allows_a_replay(tmp_path: Path, case: str) -> None:
     Trial(tmp_path).run(SELDOM, "-n", "2", program("files_shared"), case).assert_replayed(0)
 
 
+def test_files_of_their_own_cost_no_cover(tmp_path: Path) -> None:
+    result = Trial(tmp_path).run(SELDOM, "-n", "2", program("files_shared"), "only_read")
+    assert result.named("finished")[0]["replay_cover"] == 1 and not result.named("cover_lost")
+
+
+def test_a_rank_replays_in_a_folder_that_another_has_made(tmp_path: Path) -> None:
+    Trial(tmp_path).run(SELDOM, "-n", "2", program("files_shared"), "in_anothers_folder").assert_replayed(0)
+
+
+@pytest.mark.parametrize("case", ["in_own_folder", "in_turn", "listed_then_filled"])
+def test_sharing_that_would_need_a_rollback_is_a_loss_of_cover(tmp_path: Path, case: str) -> None:
+    trial = Trial(tmp_path)
+    (trial.marks / "death").touch()
+    result = trial.run(SELDOM, "-n", "2", program("files_shared"), case)
+    (loss,) = result.named("cover_lost")
+    assert str(trial.folder) in loss["cause"] and loss["cause"] in result.stderr
+    assert result.named("finished")[0]["replay_cover"] < 1
+
+
+def test_a_checkpoint_brings_that_cover_back(tmp_path: Path) -> None:
+    trial = Trial(tmp_path)
+    with Job(trial.folder, "-n", "2", program("files_shared"), "prepared", env=trial.env) as job:
+        job.wait_until((trial.marks / "shared").exists, "the sharing")
+        before = len(job.named("checkpoint"))
+        job.wait_until(lambda: job.named("checkpoint")[before:], "a checkpoint")
+        (trial.marks / "sheltered").touch()
+        job.finish().assert_replayed(0)
+
+
+def test_a_large_file_is_put_back(tmp_path: Path) -> None:
+    trial = Trial(tmp_path)
+    (trial.folder / "input").write_bytes(b"x" * (20 << 20))
+    trial.run(SELDOM, "-n", "2", program("files_shared"), "large").assert_replayed(0)
+
+
+@pytest.mark.parametrize(("case", "rolls_back"), [("only_read", False), ("read_then_changed", True)])
+def test_uses_count_from_the_start_if_no_checkpoint_succeeds(
+    tmp_path: Path, case: str, rolls_back: bool
+) -> None:
+    no_room = ("prlimit", "--fsize=4096", "env", "--ignore-signal=XFSZ")
+    result = Trial(tmp_path).run(SELDOM, "-n", "2", *no_room, program("files_shared"), case)
+    assert result.named("died") and not result.named("checkpoint")
+    assert bool(result.named("rollback")) == rolls_back, result.stderr
+
+
+def test_a_change_that_could_not_be_announced_bars_every_replay(tmp_path: Path) -> None:
+    result = Trial(tmp_path).run(SELDOM, "-n", "2", program("files_shared"), "changed_unannounced", status=1)
+    assert "no descriptor to spare" in result.stderr and result.named("cover_lost")
+    assert not result.named("started", incarnation=2)
+
+
 @pytest.mark.parametrize(
     ("case", "path"),
     [
@@ -177,6 +228,9 @@ def test_sharing_that_allows_a_replay(tmp_path: Path, case: str) -> None:
         ("mpi_overlapping", "input"),
         ("missed_then_made", "later"),
         ("listed_then_filled", "flag"),
+        ("in_own_folder", "out"),
+        ("folder_comes_late", "out"),
+        ("folder_goes_again", "out"),
     ],
 )
 def test_sharing_that_needs_a_rollback(tmp_path: Path, case: str, path: str) -> None:

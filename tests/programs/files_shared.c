@@ -1,6 +1,7 @@
 /* files_shared CASE: two ranks use the same files, and rank 0 dies. Each case checks its own outcome. */
 #include <dirent.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "files.h"
 
@@ -199,6 +200,87 @@ static void not_ours(void)
     CHECK(rank == 1 || access("theirs", F_OK) == 0);
 }
 
+static void fill_folder_of(int maker)
+{
+    CHECK(rank != maker || mkdir("out", 0700) == 0);
+    barrier();
+    append(rank ? "out/1" : "out/0", "x");
+}
+
+static void fill_and_lose(int maker)
+{
+    fill_folder_of(maker);
+    lose_rank_0();
+    check_holds(rank ? "out/1" : "out/0", "x", 1);
+}
+
+static void in_anothers_folder(void)
+{
+    fill_and_lose(1);
+}
+
+static void in_own_folder(void)
+{
+    fill_and_lose(0);
+}
+
+static void folder_comes_late(void)
+{
+    CHECK(rank == 1 || access("out", F_OK) < 0);
+    barrier();
+    fill_and_lose(1);
+}
+
+static void folder_goes_again(void)
+{
+    fill_folder_of(1);
+    CHECK(unlink(rank ? "out/1" : "out/0") == 0);
+    barrier();
+    CHECK(rank == 0 || (rmdir("out") == 0 && mkdir("out", 0750) == 0));
+    lose_rank_0();
+}
+
+/* Rank 0 prepares a folder and a file for both, and dies when the test lets it. */
+static void prepared(void)
+{
+    fill_folder_of(0);
+    barrier();
+    check_holds("out/0", "x", 1);
+    barrier();
+    first_time("shared");
+    await_mark("sheltered");
+    lose_rank_0();
+    check_holds("out/0", "x", 1);
+}
+
+/* The test has made the file longer than what is copied at a time. */
+static void large(void)
+{
+    if (rank == 0) {
+        char last;
+        const int fd = open("input", O_RDONLY);
+        CHECK(pread(fd, &last, 1, (20 << 20) - 1) == 1 && last == 'x' && close(fd) == 0);
+        put_file("input", "short");
+    }
+    lose_rank_0();
+}
+
+/* Rank 1 overwrites what rank 0 has read, with no descriptor left over which to say so. */
+static void changed_unannounced(void)
+{
+    if (rank == 0)
+        check_holds("input", "data", 4);
+    barrier();
+    if (rank == 1) {
+        const int fd = open("input", O_WRONLY);
+        struct rlimit limit;
+        CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+        CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}) == 0);
+        CHECK(write(fd, "else", 4) == 4 && setrlimit(RLIMIT_NOFILE, &limit) == 0);
+    }
+    lose_rank_0();
+}
+
 #define CASE(name)  \
     {               \
 #name, name \
@@ -209,11 +291,26 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(in_turn),           CASE(only_read),        CASE(read_then_changed),
-                 CASE(held_then_changed), CASE(missed_then_made), CASE(listed_then_filled),
-                 CASE(mapped_by_both),    CASE(reader_held_back), CASE(writer_held_back),
-                 CASE(python_cache),      CASE(mpi_apart),        CASE(mpi_overlapping),
-                 CASE(not_ours)};
+    } cases[] = {CASE(in_turn),
+                 CASE(only_read),
+                 CASE(read_then_changed),
+                 CASE(held_then_changed),
+                 CASE(missed_then_made),
+                 CASE(listed_then_filled),
+                 CASE(mapped_by_both),
+                 CASE(reader_held_back),
+                 CASE(writer_held_back),
+                 CASE(python_cache),
+                 CASE(mpi_apart),
+                 CASE(mpi_overlapping),
+                 CASE(not_ours),
+                 CASE(in_anothers_folder),
+                 CASE(in_own_folder),
+                 CASE(folder_comes_late),
+                 CASE(folder_goes_again),
+                 CASE(prepared),
+                 CASE(large),
+                 CASE(changed_unannounced)};
     CHECK(argc == 2);
     if (strcmp(argv[1], "held_then_changed") == 0)
         held_open = open("input", O_RDONLY);

@@ -266,6 +266,52 @@ static void past_the_limit_there_is_no_going_back_until_a_checkpoint(void **stat
     assert_int_equal(keel_undo_all(rig.undo, &rig.why), KEEL_OK);
 }
 
+/* Returns how often it had to ask. No question may have cost more than a slice. */
+static int ask_to_the_end(enum keel_file_deed deed, const char *name)
+{
+    struct keel_file_answer answer = {.unfinished = true};
+    int questions = 0;
+    for (; answer.unfinished; questions++) {
+        struct stat before, after;
+        assert_int_equal(fstatat(rig.config.folder, "copies", &before, 0), 0);
+        const int line = pose((struct keel_file_question){.deed = deed, .end = KEEL_FILE_END}, name, NULL);
+        assert_int_equal(recv(line, &answer, sizeof answer, 0), sizeof answer);
+        close(line);
+        assert_int_equal(fstatat(rig.config.folder, "copies", &after, 0), 0);
+        assert_true(after.st_size - before.st_size <= (off_t)(17 * KEEL_MIB));
+    }
+    return questions;
+}
+
+static void long_copies_are_made_in_slices(void **state)
+{
+    (void)state;
+    enum { WORDS = 5 << 20 };
+    uint64_t *words = malloc(WORDS * sizeof *words);
+    for (size_t i = 0; i < WORDS; i++)
+        words[i] = i;
+    const int made = open("f", O_WRONLY | O_CREAT, 0644);
+    assert_true(keel_write_at(made, words, WORDS * sizeof *words, 0));
+    close(made);
+    rig.config.limit_bytes = KEEL_GIB;
+    assert_int_equal(reopen(1), KEEL_OK);
+    for (int removal = 0; removal < 2; removal++) {
+        /* With the name of the link taken, a removed file has to be copied. */
+        if (removal)
+            put("undo/kept-0", 0, "");
+        assert_int_equal(ask_to_the_end(removal ? KEEL_FILE_REMOVE : KEEL_FILE_WRITE, "f"), 3);
+        assert_int_equal(removal ? unlink("f") : truncate("f", 0), 0);
+        assert_int_equal(keel_undo_all(rig.undo, &rig.why), KEEL_OK);
+        const int fd = open("f", O_RDONLY);
+        memset(words, 1, WORDS * sizeof *words);
+        assert_true(keel_read_at(fd, words, WORDS * sizeof *words, 0));
+        for (size_t i = 0; i < WORDS; i++)
+            assert_true(words[i] == i);
+        close(fd);
+    }
+    free(words);
+}
+
 static void a_folder_that_another_has_filled_stays(void **state)
 {
     (void)state;
@@ -363,6 +409,7 @@ int main(void)
         TEST(damage_is_refused),
         TEST(appends_and_holes_are_not_copied),
         TEST(past_the_limit_there_is_no_going_back_until_a_checkpoint),
+        TEST(long_copies_are_made_in_slices),
         TEST(a_folder_that_another_has_filled_stays),
         TEST(ranks_that_keep_to_their_bytes_go_back_alone),
         TEST(replaying_ranks_do_not_wait_for_each_other_for_ever),

@@ -283,6 +283,41 @@ static void files_or_windows_can_forbid_a_replay(void **state)
     assert_false(DID(START)->logging);
 }
 
+static void an_exposure_costs_cover_but_bars_no_replay_by_itself(void **state)
+{
+    (void)state;
+    start(KEEL_PROTECT_REPLAY, 60 * KEEL_SECOND);
+    const uint64_t began_ns = now_ns;
+    now_ns += 4 * KEEL_SECOND;
+    SEND(EXPOSED, .since_ns = began_ns + 3 * KEEL_SECOND, .text = "a shared file");
+    assert_string_equal(DID(EXPOSED)->text, "a shared file");
+    assert_null(DID(END_LOGGING));
+    assert_true(keel_recovery_cover(&job) == 0.75);
+    assert_int_equal(keel_recovery_deadline(&job), began_ns + 60 * KEEL_SECOND);
+    now_ns += 2 * KEEL_SECOND;
+    SEND(KILLED, .rank = 1, .signal = SIGKILL);
+    assert_non_null(DID(REPLAY));
+    assert_true(keel_recovery_cover(&job) == 0.5);
+}
+
+static void a_checkpoint_ends_an_exposure_sooner_the_rarer_they_are(void **state)
+{
+    (void)state;
+    start(KEEL_PROTECT_REPLAY, 0);
+    const uint64_t waits_ms[] = {1900, 3800, 7600, 9900, 9900, 0, 1900};
+    for (size_t i = 0; i < KEEL_COUNT_OF(waits_ms); i++) {
+        const uint64_t began_ns = now_ns;
+        if (waits_ms[i])
+            SEND(EXPOSED, .text = "a shared file");
+        do
+            await_deadline();
+        while (!DID(STOP));
+        assert_int_equal(now_ns - began_ns, (waits_ms[i] ? waits_ms[i] : 9900) * KEEL_MS);
+        complete_checkpoint(100 * KEEL_MS);
+        assert_int_equal(DID(COVER_REGAINED) != NULL, waits_ms[i] != 0);
+    }
+}
+
 static void eviction_wins_over_recovery(void **state)
 {
     (void)state;
@@ -424,6 +459,8 @@ int main(void)
         cmocka_unit_test(each_rollback_brings_the_next_checkpoint_nearer),
         cmocka_unit_test(progress_forgives_earlier_deaths),
         cmocka_unit_test(files_or_windows_can_forbid_a_replay),
+        cmocka_unit_test(an_exposure_costs_cover_but_bars_no_replay_by_itself),
+        cmocka_unit_test(a_checkpoint_ends_an_exposure_sooner_the_rarer_they_are),
         cmocka_unit_test(eviction_wins_over_recovery),
         cmocka_unit_test(deaths_are_ignored_once_all_have_parked),
         cmocka_unit_test(an_interrupted_wrapper_is_no_success),

@@ -56,8 +56,8 @@ static json_t *describe(struct keel_coordinator *job)
     return json_pack("{sisfsosbsfsIsosisiso}", "pid", getpid(), "seconds",
                      (double)recovery->now_ns / KEEL_SECOND, "store",
                      job->store ? keel_json_text(keel_store_info(job->store)->path) : json_null(), "covered",
-                     recovery->covered, "replay_cover", keel_recovery_cover(recovery), "checkpoint",
-                     (json_int_t)recovery->checkpoint, "checkpoint_age_seconds",
+                     keel_recovery_is_covered(recovery), "replay_cover", keel_recovery_cover(recovery),
+                     "checkpoint", (json_int_t)recovery->checkpoint, "checkpoint_age_seconds",
                      recovery->checkpoint ? json_real(age) : json_null(), "replays", recovery->replays,
                      "rollbacks", recovery->rollbacks, "ranks", ranks);
 }

@@ -30,6 +30,11 @@ struct keel_coordinator {
     struct keel_store *store; /* NULL with --protect none, as is `undo` */
     struct keel_undo *undo;
     ev_io undo_requests;
+    struct {
+        ev_timer timer;
+        bool busy;
+        uint64_t clear_ns, cost_ns; /* when every rank was last known to be fit for a replay; of that look */
+    } exposure;
     bool saving; /* a checkpoint has been begun in the store */
 
     struct keel_console console;
@@ -66,6 +71,11 @@ enum keel_status keel_checkpoint_load_state(struct keel_coordinator *job, struct
 void keel_restart_all(struct keel_coordinator *job, const struct keel_action *action);
 void keel_restart_rank(struct keel_coordinator *job, int rank);
 void keel_restart_unwrapped(struct keel_coordinator *job);
+
+/* exposure.c: noticing that files rule out a replay. */
+void keel_exposure_begin(struct keel_coordinator *job);
+void keel_exposure_note_changes(struct keel_coordinator *job);
+void keel_exposure_look(struct keel_coordinator *job);
 
 /* user.c: signals and drills. */
 void keel_user_listen(struct keel_coordinator *job);

@@ -137,6 +137,14 @@ void keel_news_action(struct keel_coordinator *job, const struct keel_action *ac
                              about(job, rank, ": ", action->text).text);
         record_cause(job, "cover_lost", rank, action->text);
         break;
+    case KEEL_ACTION_EXPOSED:
+        /* Once for all files: a program may share a new one at every step. */
+        if (is_news(job, "exposed"))
+            keel_console_say(console,
+                             "cover is lost until the next checkpoint, so a death may mean rollback: %s",
+                             action->text);
+        record_cause(job, "cover_lost", rank, action->text);
+        break;
     case KEEL_ACTION_COVER_REGAINED:
         if (is_news(job, "cover regained"))
             keel_console_say(console, "cover is regained at %s", last_checkpoint(job).text);

@@ -160,6 +160,7 @@ static void before_sleep(struct ev_loop *loop, ev_prepare *watcher, int events)
     (void)events;
     struct keel_coordinator *job = watcher->data;
     check_streams(job);
+    keel_exposure_note_changes(job);
     const uint64_t due_ns = keel_recovery_deadline(&job->recovery);
     ev_timer_stop(loop, &job->deadline);
     if (job->recovery.phase == KEEL_JOB_OVER) {
@@ -178,12 +179,25 @@ void keel_steps_begin(struct keel_coordinator *job)
     ev_prepare_init(&job->before_sleep, before_sleep);
     job->deadline.data = job->before_sleep.data = job;
     ev_prepare_start(job->loop, &job->before_sleep);
+    keel_exposure_begin(job);
     keel_steps_submit(job, (struct keel_event){.kind = KEEL_EVENT_BEGIN});
+}
+
+/* Whether this may be the last chance to see how the ranks have used files since the checkpoint. */
+static bool ends_interval(const struct keel_recovery *recovery, const struct keel_event *event)
+{
+    const int last = recovery->config.ranks - 1;
+    return event->kind == KEEL_EVENT_KILLED ||
+           (event->kind == KEEL_EVENT_STOPPED && recovery->stopped == last) ||
+           (event->kind == KEEL_EVENT_PARKED && recovery->count[KEEL_RANK_PARKED] == last);
 }
 
 static void on_event(void *context, const struct keel_event *event)
 {
-    keel_steps_submit(context, *event);
+    struct keel_coordinator *job = context;
+    if (ends_interval(&job->recovery, event))
+        keel_exposure_look(job);
+    keel_steps_submit(job, *event);
 }
 
 static void on_started(void *context, int rank, int incarnation, pid_t pid)

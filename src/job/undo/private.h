@@ -11,6 +11,8 @@
 #include "rank/files/ledger.h"
 #include "rank/files/protocol.h"
 
+enum { KEEL_UNDO_EVERY_RANK = -1 };
+
 /* Something known by a key and a path, in a tree for searching and in a list for walking. */
 struct keel_undo_entry {
     uint64_t key;
@@ -33,6 +35,8 @@ struct keel_undo_name {
     struct keel_undo_entry entry;
     struct keel_rank_set changers;
     struct keel_rank_set listers, fillers; /* those that have read the names in it, and changed them */
+    struct keel_rank_set forerunners;      /* those that had looked for it before it was made */
+    bool remade;                           /* more has happened to it than being made */
     uint64_t fresh; /* equals keel_undo.freshness if what is put there has been made since the checkpoint */
 };
 
@@ -53,6 +57,7 @@ struct keel_undo_file {
     bool sized; /* its size is in a record, and here */
     uint64_t size, size_record;
     struct keel_spans saved;
+    uint64_t copied_to;              /* how far the copy has come that is to outlast its removal */
     char kept[KEEL_KEPT_NAME_BYTES]; /* its hard link in the store, if any */
     struct keel_undo_use *uses;
     size_t use_count;
@@ -90,10 +95,11 @@ void keel_undo_drop_file(struct keel_undo *undo, struct keel_undo_file *file);
 void keel_undo_forget_uses(struct keel_undo *undo);
 
 void keel_undo_note_change(struct keel_undo *undo, int rank, const char *path, bool fresh);
+void keel_undo_note_making(struct keel_undo *undo, int rank, const char *path, bool fresh);
 void keel_undo_note_listing(struct keel_undo *undo, int rank, const char *path);
 void keel_undo_forbid_replay(struct keel_undo *undo, int rank, const char *reason);
 
-/* The conflict rule. */
+/* The conflict rule, for one rank or for KEEL_UNDO_EVERY_RANK. */
 bool keel_undo_alone(struct keel_undo *undo, int rank, struct keel_error *why);
 
 /* Whether the deed would touch what a rank other than the asker's has yet to replay. */
@@ -104,7 +110,7 @@ bool keel_undo_must_wait(struct keel_undo *undo, const struct keel_file_question
 void keel_undo_save(struct keel_undo *undo, const struct keel_file_question *question,
                     struct keel_file_answer *answer);
 
-/* A change goes ahead although it cannot be undone. */
+/* A change goes ahead although it cannot be undone. Bars that rank from replaying, or every one. */
 void keel_undo_lose(struct keel_undo *undo, int rank, const char *text);
 
 /* Says it, unless it is what was said last. */
@@ -118,7 +124,6 @@ enum keel_status keel_undo_listen(struct keel_undo *undo, struct keel_error *why
 void keel_undo_release(struct keel_undo *undo);
 
 /* Hangs up on a dead rank's processes, and on all for KEEL_UNDO_EVERY_RANK. */
-enum { KEEL_UNDO_EVERY_RANK = -1 };
 void keel_undo_hang_up(struct keel_undo *undo, int rank);
 
 #endif

@@ -12,10 +12,15 @@
 #include "job/undo/apply.h"
 #include "job/undo/private.h"
 
+/* What one question may have copied. The coordinator has other things to see to, and other ranks. */
+#define SLICE_BYTES (16 * KEEL_MIB)
+
 struct saving {
     struct keel_undo *undo;
     int rank;
-    bool recurs; /* a checkpoint would not help: the same will be asked again straight after */
+    bool recurs;             /* a checkpoint would not help: the same will be asked again straight after */
+    uint64_t pause_at_bytes; /* of all copies */
+    struct keel_file_answer *answer;
 };
 
 void keel_undo_warn(struct keel_undo *undo, const char *text)
@@ -31,13 +36,14 @@ void keel_undo_lose(struct keel_undo *undo, int rank, const char *text)
     if (!undo->records.state.lost[0]) {
         struct keel_error warning;
         keel_fail(&warning, KEEL_ERR_NO_SPACE,
-                  "%s; until the next checkpoint the job cannot roll back or be resumed, and only the other "
-                  "ranks can be replayed",
-                  text);
+                  "%s; until the next checkpoint the job cannot roll back or be resumed, and %s be replayed",
+                  text, rank == KEEL_UNDO_EVERY_RANK ? "no rank can" : "only the other ranks can");
         keel_undo_warn(undo, warning.text);
     }
     keel_records_lose(&undo->records, text);
-    keel_undo_forbid_replay(undo, rank, text);
+    for (int barred = 0; barred < undo->config.ranks; barred++)
+        if (rank == barred || rank == KEEL_UNDO_EVERY_RANK)
+            keel_undo_forbid_replay(undo, barred, text);
 }
 
 static void ask_for_checkpoint(const struct saving *saving)
@@ -81,15 +87,19 @@ static bool save_size(const struct saving *saving, const char *path, const struc
     return add(saving, &record, path, "");
 }
 
-static bool save_data(const struct saving *saving, const char *path, int fd, struct keel_span span)
+/* Copies the start of the span, and moves that on. */
+static bool save_data(const struct saving *saving, const char *path, int fd, struct keel_span *span)
 {
     struct keel_undo *undo = saving->undo;
-    const uint64_t total = undo->records.copies_bytes + (span.end - span.start);
+    const uint64_t total = undo->records.copies_bytes + (span->end - span->start);
     if (total > undo->config.limit_bytes)
         return lose(saving, path, "the old contents do not fit in --undo-limit");
     if (total > undo->config.limit_bytes / 2)
         ask_for_checkpoint(saving);
-    struct keel_record record = {.kind = KEEL_RECORD_BYTES, .start = span.start, .end = span.end};
+    struct keel_record record = {.kind = KEEL_RECORD_BYTES,
+                                 .start = span->start,
+                                 .end = keel_min(span->end, span->start + SLICE_BYTES)};
+    span->start = record.end;
     if (!keel_records_copy(&undo->records, fd, &record))
         return lose(saving, path, strerror(errno));
     return add(saving, &record, path, "");
@@ -104,33 +114,38 @@ static uint64_t seek(int fd, uint64_t from, int whence, uint64_t end)
     return errno == ENXIO || whence == SEEK_HOLE ? end : from;
 }
 
-static bool save_bytes(const struct saving *saving, const char *path, struct keel_span span)
+/* Returns how far it has come. It stops early, and tells the asker to come back, once the question has had
+ * its slice. After a failure, there is no point in going on. */
+static uint64_t save_bytes(const struct saving *saving, const char *path, struct keel_span span)
 {
     if (span.start >= span.end)
-        return true;
+        return span.end;
     const int fd = keel_open_regardless(saving->undo->config.folder, path, O_RDONLY);
     bool saved = fd >= 0 || lose(saving, path, strerror(errno));
-    while (saved && span.start < span.end) {
-        const uint64_t data = seek(fd, span.start, SEEK_DATA, span.end);
-        const uint64_t hole = data < span.end ? seek(fd, data, SEEK_HOLE, span.end) : data;
-        if (data > span.start)
-            saved = add(saving,
-                        &(struct keel_record){.kind = KEEL_RECORD_ZEROS, .start = span.start, .end = data},
-                        path, "");
-        if (saved && hole > data)
-            saved = save_data(saving, path, fd, (struct keel_span){data, hole});
-        span.start = hole;
+    while (saved && span.start < span.end && saving->undo->records.copies_bytes < saving->pause_at_bytes) {
+        struct keel_span data = {.start = seek(fd, span.start, SEEK_DATA, span.end)};
+        data.end = data.start < span.end ? seek(fd, data.start, SEEK_HOLE, span.end) : span.end;
+        if (data.start > span.start)
+            saved =
+                add(saving,
+                    &(struct keel_record){.kind = KEEL_RECORD_ZEROS, .start = span.start, .end = data.start},
+                    path, "");
+        if (saved && data.end > data.start)
+            saved = save_data(saving, path, fd, &data);
+        span.start = data.start;
     }
     keel_close_quietly(fd);
-    return saved;
+    saving->answer->unfinished = saved && span.start < span.end;
+    return saved ? span.start : span.end;
 }
 
 static void save_range(const struct saving *saving, struct keel_undo_file *file, const char *path,
                        struct keel_span span)
 {
     span.end = keel_min(span.end, file->size);
-    for (struct keel_span gap; (gap = keel_spans_gap(&file->saved, span)).end;) {
-        save_bytes(saving, path, gap);
+    for (struct keel_span gap;
+         !saving->answer->unfinished && (gap = keel_spans_gap(&file->saved, span)).end;) {
+        gap.end = save_bytes(saving, path, gap);
         keel_spans_add(&file->saved, gap);
     }
 }
@@ -157,8 +172,14 @@ static void before_write(const struct saving *saving, const struct keel_file_que
         return;
     if (!file || !path) {
         answer->again = !question->insist;
-        if (question->insist)
-            lose(saving, question->paths, "the name by which it was opened is gone");
+        if (!question->insist)
+            return;
+        lose(saving, question->paths, "the name by which it was opened is gone");
+        /* Others may know it by another name. */
+        keel_spans_add(
+            &keel_undo_use(keel_undo_file(saving->undo, question->paths, question->inode), saving->rank)
+                 ->written,
+            (struct keel_span){0, KEEL_FILE_END});
         return;
     }
     struct keel_span span = {question->start, question->end};
@@ -204,7 +225,9 @@ static void before_chmod(const struct saving *saving, const struct keel_file_que
     /* Even a new folder must let the undoing in. */
     if (!path || (file->fresh && !S_ISDIR(status.stx_mode)))
         return;
-    if (!file->fresh)
+    if (file->fresh)
+        keel_undo_name(saving->undo, path)->remade = true;
+    else
         keel_spans_add(&keel_undo_use(file, saving->rank)->written, (struct keel_span){0, KEEL_FILE_END});
     add(saving, &(struct keel_record){.kind = KEEL_RECORD_MODE, .mode = status.stx_mode}, path, "");
 }
@@ -228,13 +251,16 @@ static void save_node(const struct saving *saving, const char *path, const struc
     }
     if (S_ISREG(mode)) {
         struct keel_undo_file *file = keel_undo_file(undo, path, keel_inode_key(status));
-        if (file->kept[0] || keel_records_keep(&undo->records, path, file->kept)) {
+        if (file->kept[0] || (!file->copied_to && keel_records_keep(&undo->records, path, file->kept))) {
             add_plain(saving, KEEL_RECORD_KEPT, path, file->kept);
             return;
         }
-        if (!save_size(saving, path, status) ||
-            !save_bytes(saving, path, (struct keel_span){0, status->stx_size}))
+        if (!file->copied_to && !save_size(saving, path, status))
             return;
+        file->copied_to = save_bytes(saving, path, (struct keel_span){file->copied_to, status->stx_size});
+        if (saving->answer->unfinished)
+            return;
+        file->copied_to = 0;
     }
     add(saving,
         &(struct keel_record){.kind = KEEL_RECORD_NODE, .mode = mode, .inode = keel_inode_key(status)}, path,
@@ -258,7 +284,7 @@ static void before_create(const struct saving *saving, const char *path, const c
         return;
     const bool fresh = !keel_inspect(AT_FDCWD, source, &status) || is_fresh(saving->undo, source, &status);
     add_plain(saving, KEEL_RECORD_ABSENT, path, "");
-    keel_undo_note_change(saving->undo, saving->rank, path, fresh);
+    keel_undo_note_making(saving->undo, saving->rank, path, fresh);
 }
 
 static void before_remove(const struct saving *saving, const char *path)
@@ -267,6 +293,8 @@ static void before_remove(const struct saving *saving, const char *path)
     if (!keel_inspect(AT_FDCWD, path, &status))
         return;
     save_node(saving, path, &status);
+    if (saving->answer->unfinished)
+        return;
     forget_if_last(saving->undo, &status);
     keel_undo_note_change(saving->undo, saving->rank, path, false);
 }
@@ -283,6 +311,8 @@ static void before_rename(const struct saving *saving, const char *from, const c
     const bool fresh = is_fresh(undo, from, &source);
     if (replaces)
         save_node(saving, to, &target);
+    if (saving->answer->unfinished)
+        return;
     if (exchange && folders)
         lose(saving, from, "it exchanges a folder with another name");
     else if (exchange)
@@ -318,7 +348,14 @@ static void withdraw(const struct saving *saving, uint64_t first, uint64_t end)
 void keel_undo_save(struct keel_undo *undo, const struct keel_file_question *question,
                     struct keel_file_answer *answer)
 {
-    const struct saving saving = {.undo = undo, .rank = question->rank, .recurs = question->mapped};
+    const struct saving saving = {
+        .undo = undo,
+        .rank = question->rank,
+        .recurs = question->mapped,
+        /* An exchange copies two files, and would begin the first again each time. */
+        .pause_at_bytes =
+            question->deed == KEEL_FILE_EXCHANGE ? UINT64_MAX : undo->records.copies_bytes + SLICE_BYTES,
+        .answer = answer};
     const char *path = question->paths, *other = keel_other_path(path);
     /* Numbers go on from series to series, so that a late withdrawal cannot hit another's record. */
     const uint64_t base = undo->records.state.series << 32;

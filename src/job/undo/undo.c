@@ -27,7 +27,7 @@ static void begin_anew(struct keel_undo *undo)
             memset((void *)ledger->keys, 0, sizeof ledger->keys);
         ledger->used = ledger->full = ledger->replaying = undo->ranks[rank].replaying = false;
         ledger->unannounced = 0;
-        ledger->wanted = undo->config.replay && undo->config.checkpoint > 0;
+        ledger->wanted = undo->config.replay;
         ledger->epoch++;
     }
 }
@@ -78,7 +78,8 @@ static void read_ledgers(struct keel_undo *undo)
         keel_fail(&text, KEEL_ERR_SYSTEM, "rank %d's changes to files cannot be undone (%s)", rank,
                   ledger->streams_unwatched ? "Keel cannot see what this C library's streams write"
                                             : "it had no descriptor to spare, or a path was too long");
-        keel_undo_lose(undo, rank, text.text);
+        /* Any other rank may have read what it changed. */
+        keel_undo_lose(undo, KEEL_UNDO_EVERY_RANK, text.text);
     }
 }
 
@@ -147,11 +148,27 @@ bool keel_undo_may_replay(struct keel_undo *undo, int rank, struct keel_error *w
     set_replaying(undo, rank, true);
     read_ledgers(undo);
     const char *reason = undo->ranks[rank].no_replay;
-    if (!undo->ledgers[rank].wanted)
+    if (!undo->config.replay)
         reason = "which files the ranks have read is not known";
     if (reason)
         keel_fail(why, KEEL_ERR_BUSY, "%s", reason);
     return !reason && keel_undo_alone(undo, rank, why);
+}
+
+bool keel_undo_has_changes(const struct keel_undo *undo)
+{
+    return undo->records.count > 0;
+}
+
+bool keel_undo_exposed(struct keel_undo *undo, struct keel_error *why)
+{
+    read_ledgers(undo);
+    for (int rank = 0; rank < undo->config.ranks; rank++)
+        if (undo->ranks[rank].no_replay) {
+            keel_fail(why, KEEL_ERR_BUSY, "%s", undo->ranks[rank].no_replay);
+            return true;
+        }
+    return !keel_undo_alone(undo, KEEL_UNDO_EVERY_RANK, why);
 }
 
 void keel_undo_caught_up(struct keel_undo *undo, int rank)
@@ -218,6 +235,7 @@ static uint64_t written_by_others(const struct keel_undo_file *file, int rank)
 static bool rewind_file(struct keel_undo *undo, struct keel_undo_file *file, int rank)
 {
     const struct keel_undo_use *use = keel_undo_find_use(file, rank);
+    file->copied_to = 0;
     if (file->fresh && file->maker == rank)
         keel_undo_drop_file(undo, file);
     if (!use || !use->written.count)

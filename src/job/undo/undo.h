@@ -54,6 +54,11 @@ enum keel_status keel_undo_flush(struct keel_undo *undo, struct keel_error *why)
 /* Straight after keel_store_commit has succeeded, before any rank goes on. */
 void keel_undo_committed(struct keel_undo *undo, uint64_t checkpoint);
 
+/* Whether the files would forbid some rank's replay, and why. It then stays so until the next checkpoint or
+ * rollback. The search takes time in proportion to the ranks and to the files changed. */
+bool keel_undo_exposed(struct keel_undo *undo, struct keel_error *why);
+bool keel_undo_has_changes(const struct keel_undo *undo);
+
 /* Whether the files allow this dead rank to replay alone; if not, why->text says why, as a rollback's cause.
  * From this call on, the others are held back from what it used, until keel_undo_caught_up or keel_undo_all.
  * Ask again at each death, also during a replay. */

@@ -1,8 +1,10 @@
 /* Who has used which name and which file since the checkpoint, and what follows from that for a replay. */
+#include <fcntl.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "job/undo/apply.h"
 #include "job/undo/private.h"
 
 static int compare_keys(const void *a, const void *b)
@@ -116,6 +118,7 @@ void keel_undo_forget_uses(struct keel_undo *undo)
         struct keel_undo_name *name = KEEL_CONTAINER_OF(link, struct keel_undo_name, entry.link);
         free(name->changers.ranks);
         free(name->listers.ranks);
+        free(name->forerunners.ranks);
         free(name->fillers.ranks);
         drop(&undo->names, &name->entry);
     }
@@ -151,12 +154,26 @@ static void note_filling(struct keel_undo *undo, int rank, const char *path)
     }
 }
 
-void keel_undo_note_change(struct keel_undo *undo, int rank, const char *path, bool fresh)
+static struct keel_undo_name *change_name(struct keel_undo *undo, int rank, const char *path, bool fresh)
 {
     struct keel_undo_name *name = keel_undo_name(undo, path);
     put_in(&name->changers, rank);
     name->fresh = fresh ? undo->freshness : 0;
     note_filling(undo, rank, path);
+    return name;
+}
+
+void keel_undo_note_change(struct keel_undo *undo, int rank, const char *path, bool fresh)
+{
+    change_name(undo, rank, path, fresh)->remade = true;
+}
+
+void keel_undo_note_making(struct keel_undo *undo, int rank, const char *path, bool fresh)
+{
+    struct keel_undo_name *name = change_name(undo, rank, path, fresh);
+    for (int other = 0; other < undo->config.ranks; other++)
+        if (keel_ledger_holds(&undo->ledgers[other], name->entry.key))
+            put_in(&name->forerunners, other);
 }
 
 void keel_undo_note_listing(struct keel_undo *undo, int rank, const char *path)
@@ -167,6 +184,15 @@ void keel_undo_note_listing(struct keel_undo *undo, int rank, const char *path)
 static bool name_clashes(const struct keel_undo *undo, const struct keel_undo_name *name, int user)
 {
     return is_in(&name->changers, user) || keel_ledger_holds(&undo->ledgers[user], name->entry.key);
+}
+
+/* A rank that has only ever found another's new folder in place will find it so again. The same does not hold
+ * for a new file, whose contents nobody keeps track of. */
+static bool only_found_folder(const struct keel_undo_name *name, int rank)
+{
+    struct statx status;
+    return !name->remade && !is_in(&name->changers, rank) && !is_in(&name->forerunners, rank) &&
+           keel_inspect(AT_FDCWD, name->entry.path, &status) && S_ISDIR(status.stx_mode);
 }
 
 static bool file_clashes(const struct keel_undo *undo, const struct keel_undo_file *file,
@@ -181,9 +207,9 @@ static bool file_clashes(const struct keel_undo *undo, const struct keel_undo_fi
 /* The ranks whose use of a changer's file bars `dead` from replaying: if it is the changer, all others. */
 static int next_user(const struct keel_undo *undo, int dead, int changer, int previous)
 {
-    if (changer != dead)
+    if (changer != dead && dead != KEEL_UNDO_EVERY_RANK)
         return previous < 0 ? dead : -1;
-    const int next = previous + 1 == dead ? dead + 1 : previous + 1;
+    const int next = previous + 1 == changer ? changer + 1 : previous + 1;
     return next < undo->config.ranks ? next : -1;
 }
 
@@ -201,7 +227,7 @@ bool keel_undo_alone(struct keel_undo *undo, int rank, struct keel_error *why)
         for (size_t i = 0; i < name->changers.count; i++) {
             const int changer = name->changers.ranks[i];
             for (int user = -1; (user = next_user(undo, rank, changer, user)) >= 0;)
-                if (name_clashes(undo, name, user))
+                if (name_clashes(undo, name, user) && !(user == rank && only_found_folder(name, rank)))
                     return clash(why, &name->entry, changer, user);
         }
     }

@@ -111,7 +111,10 @@ static bool converse(struct keel_file_question *question, struct keel_file_answe
 bool keel_files_ask(struct keel_file_question *question, struct keel_file_answer *answer)
 {
     int none = -1;
-    return converse(question, answer, &none);
+    while (converse(question, answer, &none))
+        if (!answer->unfinished)
+            return true;
+    return false;
 }
 
 static __attribute__((noinline)) void attach(void)

@@ -44,6 +44,7 @@ struct keel_file_question {
 
 struct keel_file_answer {
     bool again;          /* things are no longer as the asker found them: look again */
+    bool unfinished;     /* there is more to be copied: ask the same again */
     uint64_t free_from;  /* READ, WRITE: until the epoch ends, the bytes from here on need no question */
     uint64_t start, end; /* the records to withdraw if the deed fails */
 };
