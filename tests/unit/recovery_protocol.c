@@ -126,6 +126,19 @@ static void a_growing_log_waits_for_an_affordable_checkpoint_and_spills_meanwhil
     assert_int_equal(now_ns, 2 * KEEL_SECOND);
 }
 
+static void a_backlog_of_output_holds_off_all_checkpoints_but_the_users(void **state)
+{
+    (void)state;
+    start(KEEL_PROTECT_REPLAY, KEEL_SECOND);
+    SEND(BACKLOG, .status = 1);
+    assert_true(keel_recovery_deadline(&job) == KEEL_NEVER);
+    SEND(CHECKPOINT_WANTED, .rank = 0);
+    complete_checkpoint(0);
+    now_ns += KEEL_SECOND;
+    SEND(BACKLOG, .status = 0);
+    assert_non_null(DID(STOP));
+}
+
 static void an_interval_overrides_the_logs(void **state)
 {
     (void)state;
@@ -196,6 +209,20 @@ static void a_rank_that_never_stops_is_named(void **state)
     assert_int_equal(job.checkpoint, 1);
 }
 
+static void a_replay_that_does_not_end_is_given_up(void **state)
+{
+    (void)state;
+    start(KEEL_PROTECT_REPLAY, 0);
+    now_ns = 2 * KEEL_SECOND;
+    kill_rank(1, 1);
+    kill_rank(2, 1);
+    SEND(CAUGHT_UP, .rank = 1);
+    await_deadline();
+    assert_int_equal(now_ns, (2 + 30 + 10 * 2) * KEEL_SECOND);
+    assert_non_null(DID(ROLLBACK));
+    assert_int_equal(DID(ROLLBACK)->rank, 2);
+}
+
 static void divergence_rolls_back_once(void **state)
 {
     (void)state;
@@ -254,6 +281,41 @@ static void files_or_windows_can_forbid_a_replay(void **state)
     assert_non_null(DID(ROLLBACK));
     bury_the_rest();
     assert_false(DID(START)->logging);
+}
+
+static void an_exposure_costs_cover_but_bars_no_replay_by_itself(void **state)
+{
+    (void)state;
+    start(KEEL_PROTECT_REPLAY, 60 * KEEL_SECOND);
+    const uint64_t began_ns = now_ns;
+    now_ns += 4 * KEEL_SECOND;
+    SEND(EXPOSED, .since_ns = began_ns + 3 * KEEL_SECOND, .text = "a shared file");
+    assert_string_equal(DID(EXPOSED)->text, "a shared file");
+    assert_null(DID(END_LOGGING));
+    assert_true(keel_recovery_cover(&job) == 0.75);
+    assert_int_equal(keel_recovery_deadline(&job), began_ns + 60 * KEEL_SECOND);
+    now_ns += 2 * KEEL_SECOND;
+    SEND(KILLED, .rank = 1, .signal = SIGKILL);
+    assert_non_null(DID(REPLAY));
+    assert_true(keel_recovery_cover(&job) == 0.5);
+}
+
+static void a_checkpoint_ends_an_exposure_sooner_the_rarer_they_are(void **state)
+{
+    (void)state;
+    start(KEEL_PROTECT_REPLAY, 0);
+    const uint64_t waits_ms[] = {1900, 3800, 7600, 9900, 9900, 0, 1900};
+    for (size_t i = 0; i < KEEL_COUNT_OF(waits_ms); i++) {
+        const uint64_t began_ns = now_ns;
+        if (waits_ms[i])
+            SEND(EXPOSED, .text = "a shared file");
+        do
+            await_deadline();
+        while (!DID(STOP));
+        assert_int_equal(now_ns - began_ns, (waits_ms[i] ? waits_ms[i] : 9900) * KEEL_MS);
+        complete_checkpoint(100 * KEEL_MS);
+        assert_int_equal(DID(COVER_REGAINED) != NULL, waits_ms[i] != 0);
+    }
 }
 
 static void eviction_wins_over_recovery(void **state)
@@ -386,15 +448,19 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_clock_keeps_pauses_at_a_hundredth),
         cmocka_unit_test(a_growing_log_waits_for_an_affordable_checkpoint_and_spills_meanwhile),
+        cmocka_unit_test(a_backlog_of_output_holds_off_all_checkpoints_but_the_users),
         cmocka_unit_test(an_interval_overrides_the_logs),
         cmocka_unit_test(lost_cover_is_counted_and_regained),
         cmocka_unit_test(a_replay_holds_off_checkpoints_and_the_end_of_logging),
         cmocka_unit_test(a_death_abandons_a_checkpoint_and_the_next_waits_for_its_writers),
         cmocka_unit_test(a_rank_that_never_stops_is_named),
+        cmocka_unit_test(a_replay_that_does_not_end_is_given_up),
         cmocka_unit_test(divergence_rolls_back_once),
         cmocka_unit_test(each_rollback_brings_the_next_checkpoint_nearer),
         cmocka_unit_test(progress_forgives_earlier_deaths),
         cmocka_unit_test(files_or_windows_can_forbid_a_replay),
+        cmocka_unit_test(an_exposure_costs_cover_but_bars_no_replay_by_itself),
+        cmocka_unit_test(a_checkpoint_ends_an_exposure_sooner_the_rarer_they_are),
         cmocka_unit_test(eviction_wins_over_recovery),
         cmocka_unit_test(deaths_are_ignored_once_all_have_parked),
         cmocka_unit_test(an_interrupted_wrapper_is_no_success),
