@@ -6,8 +6,6 @@
 #define BUSY_PAUSE_NS (20 * KEEL_MS)  /* between looks, once a file has been changed */
 #define IDLE_PAUSE_NS (500 * KEEL_MS) /* before that, only a rank that could not ask can have news */
 
-enum { LOOK_SHARE = 100 }; /* looking takes a hundredth of the time at most */
-
 static void look_again(struct keel_coordinator *job, uint64_t pause_ns)
 {
     job->exposure.timer.repeat = (double)pause_ns / KEEL_SECOND;
@@ -36,8 +34,9 @@ static void on_timer(struct ev_loop *loop, ev_timer *watcher, int events)
     job->exposure.cost_ns = 0;
     keel_exposure_look(job);
     job->exposure.busy = keel_undo_has_changes(job->undo);
-    look_again(job, job->exposure.busy ? keel_max(BUSY_PAUSE_NS, LOOK_SHARE * job->exposure.cost_ns)
-                                       : IDLE_PAUSE_NS);
+    look_again(job, job->exposure.busy
+                        ? keel_max(BUSY_PAUSE_NS, KEEL_UNDO_SEARCH_SHARE * job->exposure.cost_ns)
+                        : IDLE_PAUSE_NS);
 }
 
 void keel_exposure_note_changes(struct keel_coordinator *job)

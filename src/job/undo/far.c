@@ -262,6 +262,10 @@ void keel_undo_from_host(struct keel_undo *undo, int host, const void *bytes, si
     case KEEL_UNDO_BARRED:
         keel_undo_forbid_replay(undo, message.rank, message.text);
         break;
+    case KEEL_UNDO_EXPOSED:
+        if (message.checkpoint == undo->config.checkpoint)
+            replace(&undo->exposed_afar, message.text);
+        break;
     case KEEL_UNDO_ANCHOR:
         replace(&undo->hosts[host].next_anchor, message.text);
         break;

@@ -12,6 +12,7 @@ enum keel_undo_message_kind {
     KEEL_UNDO_QUESTION = 1, /* ticket, kernel, sight, question; probed, and then text: the probe's path */
     KEEL_UNDO_STANDING,     /* rank, alarms, stalled */
     KEEL_UNDO_BARRED,       /* rank, text: why the host's own files do not let it replay */
+    KEEL_UNDO_EXPOSED,      /* checkpoint, text: why they would not let some rank replay */
     KEEL_UNDO_ANCHOR,       /* text: a file of the host's own that the coming checkpoint needs, if any */
     KEEL_UNDO_WARNING,      /* text */
     KEEL_UNDO_PRESSED,      /* it wants a checkpoint */

@@ -108,7 +108,8 @@ struct keel_undo {
     uint64_t kernel; /* see keel_kernel_identity */
     struct keel_undo_host *hosts;
     size_t host_count;
-    char *stranded; /* why the ranks of a host that is gone cannot go on */
+    char *exposed_afar; /* what a relay has said of its own files since the checkpoint */
+    char *stranded;     /* why the ranks of a host that is gone cannot go on */
     /* In a relay: returns whether it has taken the question over, to reply or consider it later. */
     bool (*intercept)(void *context, struct keel_caller *caller);
 };

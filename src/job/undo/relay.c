@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "job/store/files.h"
 #include "job/undo/apply.h"
 #include "job/undo/private.h"
@@ -27,6 +28,7 @@ struct keel_relay {
     ev_io requests;
     ev_timer look;
     struct standing *told;
+    uint64_t search_ns; /* when to search next for an exposure; never, once one has been reported */
     struct keel_undo_table cached;  /* shared files changed since the checkpoint, through this host's cache */
     struct keel_undo_table anchors; /* this host's own files that the job has ever changed */
 };
@@ -38,7 +40,8 @@ static void send_message(struct keel_relay *relay, struct keel_undo_message *mes
 
 static void send_text(struct keel_relay *relay, enum keel_undo_message_kind kind, int rank, const char *text)
 {
-    struct keel_undo_message message = {.kind = kind, .rank = rank};
+    struct keel_undo_message message = {
+        .kind = kind, .rank = rank, .checkpoint = relay->undo->config.checkpoint};
     snprintf(message.text, sizeof message.text, "%s", text);
     send_message(relay, &message);
 }
@@ -100,6 +103,18 @@ static void report(struct keel_relay *relay, int rank)
                             .kind = KEEL_UNDO_STANDING, .rank = rank, .alarms = alarms, .stalled = stalled});
 }
 
+static void search_exposure(struct keel_relay *relay)
+{
+    struct keel_error why;
+    const uint64_t began_ns = keel_now_ns();
+    if (began_ns < relay->search_ns || !relay->undo->config.replay || !keel_undo_has_changes(relay->undo))
+        return;
+    const bool exposed = keel_undo_exposed(relay->undo, &why);
+    relay->search_ns = exposed ? UINT64_MAX : began_ns + KEEL_UNDO_SEARCH_SHARE * (keel_now_ns() - began_ns);
+    if (exposed)
+        send_text(relay, KEEL_UNDO_EXPOSED, 0, why.text);
+}
+
 static void on_look(struct ev_loop *loop, ev_timer *watcher, int events)
 {
     (void)loop, (void)events;
@@ -107,6 +122,7 @@ static void on_look(struct ev_loop *loop, ev_timer *watcher, int events)
     for (int rank = 0; rank < relay->config.ranks; rank++)
         if (relay->told[rank].present)
             report(relay, rank);
+    search_exposure(relay);
 }
 
 /* The records are of use to this process alone, so they have no names, and nothing is left behind. */
@@ -227,6 +243,7 @@ static void take_reply(struct keel_relay *relay, struct keel_undo_message *messa
 static void begin_anew(struct keel_relay *relay)
 {
     keel_undo_clear_paths(&relay->cached);
+    relay->search_ns = 0;
     for (int rank = 0; rank < relay->config.ranks; rank++)
         relay->told[rank] = (struct standing){.present = relay->told[rank].present};
 }

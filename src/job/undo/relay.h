@@ -47,7 +47,7 @@ enum keel_status keel_relay_flush(struct keel_relay *relay, struct keel_error *w
 
 /* A process that is about to use a file after this time, on CLOCK_BOOTTIME, dies instead. It must come before
  * the coordinator can give the host up. Count it from when this agent SENT a heartbeat that has now been
- * answered: a host that thaws finds old answers in its socket. */
+ * answered: a host that thaws finds old answers in its socket. Any thread may call this. */
 void keel_relay_renew(struct keel_relay *relay, uint64_t deadline_ns);
 
 #endif

@@ -165,18 +165,18 @@ bool keel_undo_may_replay(struct keel_undo *undo, int rank, struct keel_error *w
 
 bool keel_undo_has_changes(const struct keel_undo *undo)
 {
-    return undo->records.count > 0;
+    return undo->records.count > 0 || undo->records.state.scattered;
 }
 
 bool keel_undo_exposed(struct keel_undo *undo, struct keel_error *why)
 {
     keel_undo_read_ledgers(undo);
-    for (int rank = 0; rank < undo->config.ranks; rank++)
-        if (undo->ranks[rank].no_replay) {
-            keel_fail(why, KEEL_ERR_BUSY, "%s", undo->ranks[rank].no_replay);
-            return true;
-        }
-    return !keel_undo_alone(undo, KEEL_UNDO_EVERY_RANK, why);
+    const char *reason = undo->exposed_afar;
+    for (int rank = 0; !reason && rank < undo->config.ranks; rank++)
+        reason = undo->ranks[rank].no_replay;
+    if (reason)
+        keel_fail(why, KEEL_ERR_BUSY, "%s", reason);
+    return reason || !keel_undo_alone(undo, KEEL_UNDO_EVERY_RANK, why);
 }
 
 void keel_undo_caught_up(struct keel_undo *undo, int rank)

@@ -60,6 +60,7 @@ void keel_undo_committed(struct keel_undo *undo, uint64_t checkpoint);
 /* Whether the files would forbid some rank's replay, and why. It then stays so until the next checkpoint or
  * rollback. The search takes time in proportion to the ranks and to the files changed. */
 bool keel_undo_exposed(struct keel_undo *undo, struct keel_error *why);
+enum { KEEL_UNDO_SEARCH_SHARE = 100 }; /* so spend at most a hundredth of the time on it */
 bool keel_undo_has_changes(const struct keel_undo *undo);
 
 /* Whether the files allow this dead rank to replay alone; if not, why->text says why, as a rollback's cause.

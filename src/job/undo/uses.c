@@ -133,6 +133,8 @@ void keel_undo_forget_uses(struct keel_undo *undo)
         free(name->fillers.ranks);
         keel_undo_drop_entry(&undo->names, &name->entry);
     }
+    free(undo->exposed_afar);
+    undo->exposed_afar = NULL;
     for (int rank = 0; undo->ranks && rank < undo->config.ranks; rank++) {
         free(undo->ranks[rank].no_replay);
         undo->ranks[rank].no_replay = NULL;
