@@ -143,11 +143,12 @@ enum keel_status keel_shelter_enter(const char *const *settings, struct keel_err
     shelter.original = environ;
     shelter.copy = copy;
     shelter.extended = copy + count + 1;
+    char **end = shelter.extended;
+    for (; *settings; settings++)
+        if (**settings == '!' || !is_set(*settings))
+            *end++ = (char *)*settings + (**settings == '!');
     for (size_t i = 0; i < count; i++)
-        copy[i] = shelter.extended[i] = environ[i];
-    for (char **end = shelter.extended + count; *settings; settings++)
-        if (!is_set(*settings))
-            *end++ = (char *)*settings;
+        copy[i] = end[i] = environ[i];
     environ = shelter.extended;
 
     sigset_t all;

@@ -46,9 +46,9 @@ enum keel_status keel_library_load(const struct keel_library *library, struct ke
  */
 void keel_library_outlive_exit(const struct keel_library *library);
 
-/* Between these calls the environment also holds `settings` ("NAME=value", ended by NULL), but for those
- * that the user has set, and new threads take no signals. Leaving puts back the environment and every
- * signal's action. One thread at a time. */
+/* Between these calls the environment also holds `settings` ("NAME=value", ended by NULL), and new threads
+ * take no signals. The user's value wins, unless the setting begins with '!'. Leaving puts back the
+ * environment and every signal's action. One thread at a time. */
 enum keel_status keel_shelter_enter(const char *const *settings, struct keel_error *why);
 void keel_shelter_leave(void);
 

@@ -45,6 +45,7 @@ struct ofi {
     struct fid_fabric *fabric;
     struct fid_domain *domain;
     struct fid_av *vector;
+    struct fid_wait *wait_set; /* or NULL */
     struct fid_cq *queue;
     struct fid_ep *endpoint;
     int fd;
@@ -178,6 +179,8 @@ static int ofi_arm(struct keel_driver *driver)
     struct ofi *ofi = ofi_of(driver);
     struct fid *queue = &ofi->queue->fid;
     ofi_progress(driver);
+    if (ofi->wait_set)
+        return fi_wait(ofi->wait_set, 0) == -FI_ETIMEDOUT ? ofi->fd : -1;
     return fi_trywait(ofi->fabric, &queue, 1) == FI_SUCCESS ? ofi->fd : -1;
 }
 
@@ -239,7 +242,7 @@ static size_t ofi_address(struct keel_driver *driver, void *room, size_t room_by
 static void ofi_close(struct keel_driver *driver)
 {
     struct ofi *ofi = ofi_of(driver);
-    void *const objects[] = {ofi->endpoint, ofi->queue, ofi->vector, ofi->domain, ofi->fabric};
+    void *const objects[] = {ofi->endpoint, ofi->queue, ofi->wait_set, ofi->vector, ofi->domain, ofi->fabric};
     for (size_t i = 0; i < KEEL_COUNT_OF(objects); i++)
         if (objects[i])
             fi_close(objects[i]); /* each begins with its fid */
@@ -251,7 +254,7 @@ static void ofi_close(struct keel_driver *driver)
     free(ofi);
 }
 
-enum merit { UNFIT, LAYERED_SOCKETS, SOCKETS, DEVICE };
+enum merit { UNFIT, UNKNOWN, LAYERED_SOCKETS, SOCKETS, DEVICE };
 
 static bool is_one_of(const char *provider, const char *const *names)
 {
@@ -270,10 +273,10 @@ static enum merit merit_of(const struct fi_info *info, const char *interface)
     const char *provider = info->fabric_attr->prov_name;
     if (info->ep_attr->max_msg_size < sizeof(struct keel_label) + KEEL_PACKET_MAX_BODY)
         return UNFIT;
+    if (is_one_of(provider, devices) && !strstr(provider, "ofi_rxd"))
+        return DEVICE;
     if (!is_one_of(provider, sockets))
-        return (is_one_of(provider, devices) && !strstr(provider, "ofi_rxd")) || getenv("FI_PROVIDER")
-                   ? DEVICE
-                   : UNFIT;
+        return getenv("FI_PROVIDER") ? UNKNOWN : UNFIT;
     if (interface && !getenv("FI_TCP_IFACE") && !getenv("FI_NET_IFACE") &&
         strcmp(info->domain_attr->name, interface) != 0)
         return UNFIT;
@@ -285,7 +288,7 @@ static enum keel_status choose_provider(struct ofi *ofi, const char *interface, 
     struct fi_info *hints = lib.fi_dupinfo(NULL), *found = NULL, *best = NULL;
     if (!hints)
         return keel_fail(why, KEEL_ERR_NO_MEMORY, "out of memory");
-    hints->caps = FI_MSG | FI_RMA | FI_REMOTE_COMM;
+    hints->caps = FI_MSG | FI_RMA;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->tx_attr->iov_limit = 2;
@@ -316,26 +319,40 @@ static enum keel_status choose_provider(struct ofi *ofi, const char *interface, 
     return KEEL_OK;
 }
 
+/* With the provider net, fi_trywait leaves the descriptor readable for ever. A wait set, which later versions
+ * no longer have, does not. */
+static int open_queue(struct ofi *ofi)
+{
+    struct fi_cq_attr queue = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
+    int result = 0;
+    if (strcmp(ofi->info->fabric_attr->prov_name, "net") == 0) {
+        result = fi_wait_open(ofi->fabric, &(struct fi_wait_attr){.wait_obj = FI_WAIT_FD}, &ofi->wait_set);
+        queue.wait_obj = FI_WAIT_SET;
+        queue.wait_set = ofi->wait_set;
+    }
+    if (!result)
+        result = fi_cq_open(ofi->domain, &queue, &ofi->queue, NULL);
+    return result ? result
+                  : fi_control(ofi->wait_set ? &ofi->wait_set->fid : &ofi->queue->fid, FI_GETWAIT, &ofi->fd);
+}
+
 static int start_endpoint(struct ofi *ofi, int ranks)
 {
     struct fi_av_attr vector = {.type = FI_AV_UNSPEC, .count = (size_t)ranks};
-    struct fi_cq_attr queue = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
     int result = lib.fi_fabric(ofi->info->fabric_attr, &ofi->fabric, NULL);
     if (!result)
         result = fi_domain(ofi->fabric, ofi->info, &ofi->domain, NULL);
     if (!result)
         result = fi_av_open(ofi->domain, &vector, &ofi->vector, NULL);
     if (!result)
-        result = fi_cq_open(ofi->domain, &queue, &ofi->queue, NULL);
+        result = open_queue(ofi);
     if (!result)
         result = fi_endpoint(ofi->domain, ofi->info, &ofi->endpoint, NULL);
     if (!result)
         result = fi_ep_bind(ofi->endpoint, &ofi->vector->fid, 0);
     if (!result)
         result = fi_ep_bind(ofi->endpoint, &ofi->queue->fid, FI_TRANSMIT | FI_RECV);
-    if (!result)
-        result = fi_enable(ofi->endpoint);
-    return result ? result : fi_control(&ofi->queue->fid, FI_GETWAIT, &ofi->fd);
+    return result ? result : fi_enable(ofi->endpoint);
 }
 
 static enum keel_status start(struct ofi *ofi, const struct keel_transport_options *options,

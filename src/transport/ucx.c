@@ -38,17 +38,24 @@
     X(ucp_rkey_destroy)               \
     X(ucp_get_nbx)                    \
     X(ucp_put_nbx)                    \
+    X(ucp_request_check_status)       \
     X(ucp_request_free)               \
     X(ucs_status_string)
 
 KEEL_SYMBOLS(UCX_SYMBOLS);
 
-enum { MESSAGE_ID = 0, LEAST_RETAINED_BYTES = 2048, DEVICES_TEXT_BYTES = 1024 };
+enum { MESSAGE_ID = 0, LEAST_RETAINED_BYTES = 2048, LEAST_LONG_BYTES = 65536, DEVICES_TEXT_BYTES = 1024 };
 
 #define CLOSE_NS (200 * KEEL_MS)
 
 /* The words of an operation's scratch. */
 enum { SCRATCH_DRIVER, SCRATCH_KEY };
+
+struct connection {
+    ucp_ep_h endpoint;
+    void *opening; /* a flush, which ends when the connection has been made; NULL after that */
+    struct keel_operation *leaving; /* see send_short */
+};
 
 struct ucx {
     struct keel_driver driver;
@@ -57,7 +64,11 @@ struct ucx {
     int fd, ranks;
     unsigned requests; /* that have yet to call back */
     bool closing;
-    ucp_ep_h endpoints[];
+    /* Any message but a "short" one makes UCX exchange greetings, and over TCP old versions abort if the peer
+     * dies meanwhile. With suitable settings every packet is short. */
+    bool short_only;
+    unsigned leaving; /* connections with such an operation */
+    struct connection peers[];
 };
 
 static void version(unsigned *major, unsigned *minor)
@@ -108,7 +119,7 @@ static void on_error(void *argument, ucp_ep_h endpoint, ucs_status_t status)
     (void)status;
     struct ucx *ucx = argument;
     for (int peer = 0; peer < ucx->ranks; peer++)
-        if (ucx->endpoints[peer] == endpoint)
+        if (ucx->peers[peer].endpoint == endpoint)
             keel_carrier_lost(ucx->driver.carrier, peer);
 }
 
@@ -119,6 +130,23 @@ static void on_closed(void *request, ucs_status_t status, void *argument)
     lib.ucp_request_free(request);
 }
 
+static void finish(struct keel_operation *operation, bool succeeded)
+{
+    const struct ucx *ucx = operation->scratch[SCRATCH_DRIVER];
+    if (operation->scratch[SCRATCH_KEY])
+        lib.ucp_rkey_destroy(operation->scratch[SCRATCH_KEY]);
+    keel_carrier_done(ucx->driver.carrier, operation, succeeded);
+}
+
+static void let_go(struct ucx *ucx, struct connection *connection)
+{
+    struct keel_operation *operation = connection->leaving;
+    connection->leaving = NULL;
+    ucx->leaving -= operation != NULL;
+    if (operation)
+        finish(operation, true);
+}
+
 static void disconnect(struct ucx *ucx, int peer)
 {
     const ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_CALLBACK |
@@ -126,11 +154,14 @@ static void disconnect(struct ucx *ucx, int peer)
                                      .flags = UCP_EP_CLOSE_FLAG_FORCE,
                                      .cb.send = on_closed,
                                      .user_data = ucx};
-    ucp_ep_h endpoint = ucx->endpoints[peer];
-    ucx->endpoints[peer] = NULL;
-    if (!endpoint)
+    let_go(ucx, &ucx->peers[peer]);
+    const struct connection old = ucx->peers[peer];
+    ucx->peers[peer] = (struct connection){0};
+    if (!old.endpoint)
         return;
-    void *request = lib.ucp_ep_close_nbx(endpoint, &how);
+    void *request = lib.ucp_ep_close_nbx(old.endpoint, &how);
+    if (old.opening)
+        lib.ucp_request_free(old.opening);
     ucx->requests += UCS_PTR_IS_PTR(request);
 }
 
@@ -146,12 +177,28 @@ static enum keel_status ucx_connect(struct keel_driver *driver, int peer, const 
                                         .err_mode = UCP_ERR_HANDLING_MODE_PEER,
                                         .err_handler = {on_error, ucx}};
     disconnect(ucx, peer);
-    const ucs_status_t status = lib.ucp_ep_create(ucx->worker, &parameters, &ucx->endpoints[peer]);
-    if (status == UCS_OK)
-        return KEEL_OK;
-    ucx->endpoints[peer] = NULL;
-    return keel_fail(why, KEEL_ERR_SYSTEM, "UCX says: %s; set UCX_LOG_LEVEL=warn to learn more",
-                     lib.ucs_status_string(status));
+    const ucs_status_t status = lib.ucp_ep_create(ucx->worker, &parameters, &ucx->peers[peer].endpoint);
+    if (status != UCS_OK) {
+        ucx->peers[peer].endpoint = NULL;
+        return keel_fail(why, KEEL_ERR_SYSTEM, "UCX says: %s; set UCX_LOG_LEVEL=warn to learn more",
+                         lib.ucs_status_string(status));
+    }
+    void *flush = lib.ucp_ep_flush_nbx(ucx->peers[peer].endpoint, &(ucp_request_param_t){0});
+    ucx->peers[peer].opening = UCS_PTR_IS_PTR(flush) ? flush : NULL;
+    return KEEL_OK;
+}
+
+/* Nothing is posted on a connection that is still being made. UCX would queue its greeting there, and may
+ * abort if the peer is dead by the time that is sent. */
+static bool is_open(struct connection *connection)
+{
+    if (KEEL_LIKELY(!connection->opening))
+        return true;
+    if (lib.ucp_request_check_status(connection->opening) == UCS_INPROGRESS)
+        return false;
+    lib.ucp_request_free(connection->opening);
+    connection->opening = NULL;
+    return true;
 }
 
 /* Over TCP, UCX aborts a process whose memory is being read when the reader dies. Its description of the
@@ -163,18 +210,10 @@ static bool ucx_has_rdma(struct keel_driver *driver, int peer)
     FILE *stream = driver->on_device ? open_memstream(&text, &bytes) : NULL;
     if (!stream)
         return false;
-    lib.ucp_ep_print_info(ucx_of(driver)->endpoints[peer], stream);
+    lib.ucp_ep_print_info(ucx_of(driver)->peers[peer].endpoint, stream);
     const bool has = fclose(stream) == 0 && strstr(text, " rma_bw") && !strstr(text, "tcp/");
     free(text);
     return has;
-}
-
-static void finish(struct keel_operation *operation, bool succeeded)
-{
-    const struct ucx *ucx = operation->scratch[SCRATCH_DRIVER];
-    if (operation->scratch[SCRATCH_KEY])
-        lib.ucp_rkey_destroy(operation->scratch[SCRATCH_KEY]);
-    keel_carrier_done(ucx->driver.carrier, operation, succeeded);
 }
 
 static void on_done(void *request, ucs_status_t status, void *argument)
@@ -205,16 +244,55 @@ static void *start_access(ucp_ep_h endpoint, struct keel_operation *operation, c
     return lib.ucp_ep_flush_nbx(endpoint, how);
 }
 
+static ucs_status_t try_short(struct ucx *ucx, int peer, const struct keel_operation *operation)
+{
+    static const ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
+    void *result =
+        lib.ucp_am_send_nbx(ucx->peers[peer].endpoint, MESSAGE_ID, operation ? &operation->label : NULL,
+                            operation ? sizeof operation->label : 0, operation ? operation->local : NULL,
+                            operation ? operation->bytes : 0, &how);
+    return UCS_PTR_STATUS(result);
+}
+
+/* UCX keeps what the socket has no room for without saying so, and refuses the next message until that has
+ * left. So a long packet is done only once another has been accepted, if need be an empty one. */
+static enum keel_send_outcome send_short(struct ucx *ucx, struct keel_operation *operation)
+{
+    struct connection *connection = &ucx->peers[operation->peer];
+    const ucs_status_t status = try_short(ucx, operation->peer, operation);
+    if (status != UCS_OK)
+        return status == UCS_ERR_NO_RESOURCE ? KEEL_SEND_FULL : KEEL_SEND_BROKEN;
+    let_go(ucx, connection);
+    if (operation->bytes < LEAST_LONG_BYTES) {
+        finish(operation, true);
+    } else {
+        connection->leaving = operation;
+        ucx->leaving++;
+    }
+    return KEEL_SENT;
+}
+
+static void probe_leaving(struct ucx *ucx)
+{
+    for (int peer = 0; ucx->leaving && peer < ucx->ranks; peer++)
+        if (ucx->peers[peer].leaving && try_short(ucx, peer, NULL) != UCS_ERR_NO_RESOURCE)
+            let_go(ucx, &ucx->peers[peer]);
+}
+
 static enum keel_send_outcome ucx_post(struct keel_driver *driver, struct keel_operation *operation)
 {
     struct ucx *ucx = ucx_of(driver);
-    ucp_ep_h endpoint = ucx->endpoints[operation->peer];
+    ucp_ep_h endpoint = ucx->peers[operation->peer].endpoint;
     ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
                                .cb.send = on_done,
                                .user_data = operation};
     void *request;
+    if (!is_open(&ucx->peers[operation->peer]))
+        return KEEL_SEND_FULL;
     operation->scratch[SCRATCH_DRIVER] = ucx;
     operation->scratch[SCRATCH_KEY] = NULL;
+    if (operation->kind == KEEL_OPERATION_SEND && ucx->short_only)
+        return send_short(ucx, operation);
     if (operation->kind == KEEL_OPERATION_SEND) {
         /* UCX 1.13 aborts the sender of a rendezvous if the receiver dies. */
         how.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
@@ -234,6 +312,7 @@ static enum keel_send_outcome ucx_post(struct keel_driver *driver, struct keel_o
 static void ucx_progress(struct keel_driver *driver)
 {
     lib.ucp_worker_progress(ucx_of(driver)->worker);
+    probe_leaving(ucx_of(driver));
 }
 
 static void ucx_give_back(struct keel_driver *driver, void *retained)
@@ -346,44 +425,69 @@ static bool list_devices(const char *interface, char text[DEVICES_TEXT_BYTES])
     return found;
 }
 
-static enum keel_status ucx_open(struct keel_carrier *carrier, const struct keel_transport_options *options,
-                                 struct keel_driver **made, struct keel_error *why)
-{
-    char devices[DEVICES_TEXT_BYTES];
-    const char *const settings[] = {devices,
-                                    /* No patches in the C library, no signal handlers and no output. */
-                                    "UCX_MEM_EVENTS=n", "UCX_MEMTYPE_CACHE=n", "UCX_HANDLE_ERRORS=none",
-                                    "UCX_ERROR_SIGNALS=", "UCX_DEBUG_SIGNO=0", "UCX_LOG_LEVEL=fatal",
-                                    "UCX_WARN_UNUSED_ENV_VARS=n", "UCX_VFS_ENABLE=n",
-                                    /* Memory shared with other processes does not fit in an image. */
-                                    "UCX_TLS=^sm",
-                                    /* Connecting to a silent host would block. */
-                                    "UCX_TCP_CONN_NB=y",
-                                    /* A packet is one system call at each end. */
-                                    "UCX_TCP_TX_SEG_SIZE=16k", "UCX_TCP_RX_SEG_SIZE=132k",
-                                    "UCX_ZCOPY_THRESH=8k", NULL};
-    struct ucx *ucx = calloc(1, sizeof *ucx + (size_t)options->ranks * sizeof(ucp_ep_h));
-    if (!ucx)
-        return keel_fail(why, KEEL_ERR_NO_MEMORY, "out of memory");
-    ucx->driver = (struct keel_driver){carrier, .on_device = list_devices(options->interface, devices)};
-    ucx->ranks = options->ranks;
-    *made = &ucx->driver;
+/* No patches in the C library, no signal handlers and no output. */
+#define QUIET_SETTINGS                                                                                  \
+    "UCX_MEM_EVENTS=n", "UCX_MEMTYPE_CACHE=n", "UCX_HANDLE_ERRORS=none",                                \
+        "UCX_ERROR_SIGNALS=", "UCX_DEBUG_SIGNO=0", "UCX_LOG_LEVEL=fatal", "UCX_WARN_UNUSED_ENV_VARS=n", \
+        "UCX_VFS_ENABLE=n"
 
-    enum keel_status status = keel_shelter_enter(settings, why);
+static enum keel_status load(struct keel_error *why)
+{
+    enum keel_status status = keel_shelter_enter((const char *[]){QUIET_SETTINGS, NULL}, why);
     if (status)
         return status;
     status = keel_library_load(&library, why);
-    const ucs_status_t started = status ? UCS_OK : start_worker(ucx);
-    if (started != UCS_OK)
+    keel_shelter_leave();
+    return status;
+}
+
+static enum keel_status start(struct ucx *ucx, const char *devices, struct keel_error *why)
+{
+    const char *const settings[] = {
+        QUIET_SETTINGS, devices,
+        /* Memory shared with other processes does not fit in an image. */
+        "UCX_TLS=^sm",
+        /* Connecting to a silent host would block, and it is the agents who find out that it is silent. */
+        "!UCX_TCP_CONN_NB=y", "UCX_KEEPALIVE_INTERVAL=inf", "!UCX_RESOLVE_REMOTE_EP_ID=off",
+        /* A packet is one system call at each end. */
+        "!UCX_TCP_TX_SEG_SIZE=132k", "!UCX_TCP_RX_SEG_SIZE=132k",
+        ucx->short_only         ? "!UCX_ZCOPY_THRESH=inf"
+        : ucx->driver.on_device ? NULL
+                                : "UCX_ZCOPY_THRESH=8k",
+        ucx->short_only ? "!UCX_RNDV_THRESH=inf" : NULL, "!UCX_PROTO_ENABLE=n", NULL};
+    enum keel_status status = keel_shelter_enter(settings, why);
+    if (status)
+        return status;
+    const ucs_status_t started = start_worker(ucx);
+    if (started == UCS_OK)
+        keel_library_outlive_exit(&library);
+    else
         status =
             keel_fail(why, KEEL_ERR_SYSTEM,
                       "UCX cannot start on the devices %s: %s; set UCX_NET_DEVICES, or UCX_LOG_LEVEL=warn "
                       "to learn more",
                       getenv("UCX_NET_DEVICES"), lib.ucs_status_string(started));
-    if (!status)
-        keel_library_outlive_exit(&library);
     keel_shelter_leave();
     return status;
+}
+
+static enum keel_status ucx_open(struct keel_carrier *carrier, const struct keel_transport_options *options,
+                                 struct keel_driver **made, struct keel_error *why)
+{
+    const enum keel_status status = load(why);
+    if (status)
+        return status;
+    struct ucx *ucx = calloc(1, sizeof *ucx + (size_t)options->ranks * sizeof *ucx->peers);
+    if (!ucx)
+        return keel_fail(why, KEEL_ERR_NO_MEMORY, "out of memory");
+    char devices[DEVICES_TEXT_BYTES];
+    unsigned major, minor;
+    version(&major, &minor);
+    ucx->driver = (struct keel_driver){carrier, .on_device = list_devices(options->interface, devices)};
+    ucx->short_only = !ucx->driver.on_device && UCP_VERSION(major, minor) < UCP_VERSION(1, 16);
+    ucx->ranks = options->ranks;
+    *made = &ucx->driver;
+    return start(ucx, devices, why);
 }
 
 const struct keel_driver_ops keel_ucx_driver = {.open = ucx_open,
