@@ -126,6 +126,9 @@ static int set_up(void **state)
     assert_int_equal(keel_undo_open(&rig.config, &rig.undo, &rig.why), KEEL_OK);
     assert_int_equal(keel_relay_open(&far, &rig.relay, &rig.why), KEEL_OK);
     keel_undo_add_host(rig.undo, HOST, "yonder");
+    assert_true(keel_undo_exposed(rig.undo, &rig.why));
+    keel_undo_committed(rig.undo, 1);
+    assert_false(keel_undo_exposed(rig.undo, &rig.why));
     settle();
     return 0;
 }
@@ -255,16 +258,16 @@ static void ranks_stay_with_the_files_that_their_checkpoint_needs(void **state)
     (void)state;
     rig.other_disk = true;
     change_files(0);
-    commit(1);
     commit(2);
+    commit(3);
     assert_false(keel_undo_may_leave_host(rig.undo, HOST, &rig.why));
     assert_true(unlink("f") == 0 && unlink("g") == 0);
-    commit(3);
+    commit(4);
     assert_true(keel_undo_may_leave_host(rig.undo, HOST, &rig.why));
 
     write_file("f", "old");
     change_files(0);
-    commit(4);
+    commit(5);
     keel_undo_drop_host(rig.undo, HOST);
     assert_int_not_equal(keel_undo_all(rig.undo, &rig.why), KEEL_OK);
     assert_non_null(strstr(rig.why.text, rig.root));
@@ -274,7 +277,6 @@ static void a_resume_is_refused_if_a_relay_held_records(void **state)
 {
     (void)state;
     rig.other_disk = true;
-    commit(1);
     change_files(0);
     keel_undo_close(rig.undo);
     rig.config.checkpoint = 1;

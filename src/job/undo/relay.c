@@ -107,7 +107,7 @@ static void search_exposure(struct keel_relay *relay)
 {
     struct keel_error why;
     const uint64_t began_ns = keel_now_ns();
-    if (began_ns < relay->search_ns || !relay->undo->config.replay || !keel_undo_has_changes(relay->undo))
+    if (began_ns < relay->search_ns || !relay->undo->ledgers[0].wanted || !keel_undo_has_changes(relay->undo))
         return;
     const bool exposed = keel_undo_exposed(relay->undo, &why);
     relay->search_ns = exposed ? UINT64_MAX : began_ns + KEEL_UNDO_SEARCH_SHARE * (keel_now_ns() - began_ns);

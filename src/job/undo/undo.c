@@ -14,6 +14,15 @@ static size_t ledgers_bytes(const struct keel_undo *undo)
     return (size_t)undo->config.ranks * sizeof *undo->ledgers;
 }
 
+/* On other hosts each new name costs a round trip, and programs look for thousands as they start. That is too
+ * much to pay for the chance that the first checkpoint fails. */
+static bool knows_reads(const struct keel_undo *undo)
+{
+    return undo->config.replay && (undo->config.checkpoint > 0 || !(undo->intercept || undo->host_count));
+}
+
+static const char reads_unknown[] = "which files the ranks have read is not known";
+
 /* Everything that was known about the time since a checkpoint is dropped, and every answer given is void. */
 static void begin_anew(struct keel_undo *undo)
 {
@@ -28,7 +37,7 @@ static void begin_anew(struct keel_undo *undo)
         ledger->used = ledger->full = ledger->replaying = undo->ranks[rank].replaying = false;
         ledger->unannounced = ledger->alarms_heard = 0;
         undo->ranks[rank].stalled = false;
-        ledger->wanted = undo->config.replay;
+        ledger->wanted = knows_reads(undo);
         ledger->epoch++;
     }
 }
@@ -156,8 +165,8 @@ bool keel_undo_may_replay(struct keel_undo *undo, int rank, struct keel_error *w
     set_replaying(undo, rank, true);
     keel_undo_read_ledgers(undo);
     const char *reason = undo->ranks[rank].no_replay;
-    if (!undo->config.replay)
-        reason = "which files the ranks have read is not known";
+    if (!knows_reads(undo))
+        reason = reads_unknown;
     if (reason)
         keel_fail(why, KEEL_ERR_BUSY, "%s", reason);
     return !reason && keel_undo_alone(undo, rank, why);
@@ -171,7 +180,7 @@ bool keel_undo_has_changes(const struct keel_undo *undo)
 bool keel_undo_exposed(struct keel_undo *undo, struct keel_error *why)
 {
     keel_undo_read_ledgers(undo);
-    const char *reason = undo->exposed_afar;
+    const char *reason = knows_reads(undo) ? undo->exposed_afar : reads_unknown;
     for (int rank = 0; !reason && rank < undo->config.ranks; rank++)
         reason = undo->ranks[rank].no_replay;
     if (reason)
