@@ -12,6 +12,7 @@ void keel_engine_rewind(struct keel_engine *engine, const void *spill, size_t sp
         struct keel_peer *peer = &engine->peers[rank];
         keel_cursor_unpin(&peer->in);
         peer->polled = false;
+        peer->bell = keel_arena_bell(engine->log.shelf.arena, rank);
         peer->far = peer->bell->far;
     }
     engine->polled_count = engine->next_polled = 0;

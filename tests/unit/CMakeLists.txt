@@ -14,3 +14,5 @@ foreach(source ${sources})
     add_test(NAME ${name} COMMAND unit-${name})
     set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endforeach()
+
+target_link_options(unit-engine_storm PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free)
