@@ -123,8 +123,7 @@ static inline void network_release(struct keel_transport *transport, struct keel
 
 static inline struct endpoint *network_open(struct network *network)
 {
-    static const struct keel_transport_ops ops = {.name = "test",
-                                                  .close = network_close,
+    static const struct keel_transport_ops ops = {.close = network_close,
                                                   .connect = network_connect,
                                                   .send = network_send,
                                                   .broken = network_broken,
