@@ -23,6 +23,9 @@ void keel_fate_parked(struct keel_recovery *recovery, const struct keel_event *e
 void keel_fate_aborted(struct keel_recovery *recovery, const struct keel_event *event);
 void keel_fate_exited(struct keel_recovery *recovery, const struct keel_event *event);
 void keel_fate_killed(struct keel_recovery *recovery, const struct keel_event *event);
+uint64_t keel_fate_deadline(const struct keel_recovery *recovery);
+/* Gives up a replay, if the time for that has come. */
+void keel_fate_advance(struct keel_recovery *recovery);
 
 /* round.c: taking checkpoints. */
 void keel_round_reset(struct keel_recovery *recovery);
@@ -40,6 +43,7 @@ void keel_round_advance(struct keel_recovery *recovery);
 /* cover.c: keeping logs within their limits. */
 void keel_cover_log(struct keel_recovery *recovery, const struct keel_event *event);
 void keel_cover_lose(struct keel_recovery *recovery, int rank, const char *cause);
+void keel_cover_expose(struct keel_recovery *recovery, const struct keel_event *event);
 void keel_cover_renew(struct keel_recovery *recovery);
 void keel_cover_advance(struct keel_recovery *recovery);
 

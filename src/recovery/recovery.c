@@ -162,6 +162,9 @@ static void steer(struct keel_recovery *recovery, const struct keel_event *event
     case KEEL_EVENT_UNCOVERED:
         keel_cover_lose(recovery, event->rank, event->text ? event->text : "it gave no reason");
         break;
+    case KEEL_EVENT_EXPOSED:
+        keel_cover_expose(recovery, event);
+        break;
     case KEEL_EVENT_STOPPED:
         keel_round_stopped(recovery, event);
         break;
@@ -218,6 +221,9 @@ static void dispatch(struct keel_recovery *recovery, const struct keel_event *ev
         if (event->text && recovery->phase < KEEL_JOB_KILLING)
             keel_recovery_tell(recovery, KEEL_ACTION_SAY, event->rank, "%s", event->text);
         keel_recovery_end(recovery, event->signal ? KEEL_OUTCOME_ENDED : KEEL_OUTCOME_STOPPED, event->status);
+        break;
+    case KEEL_EVENT_BACKLOG:
+        recovery->backlog = event->status;
         break;
     case KEEL_EVENT_CHECKPOINT_WANTED:
         recovery->checkpoint_wanted = true;
@@ -276,6 +282,7 @@ static void advance(struct keel_recovery *recovery)
     } else if (recovery->phase == KEEL_JOB_RUNNING) {
         keel_round_advance(recovery);
         keel_cover_advance(recovery);
+        keel_fate_advance(recovery);
     }
     if (left || recovery->phase == KEEL_JOB_OVER)
         return;
@@ -295,7 +302,7 @@ void keel_recovery_step(struct keel_recovery *recovery, const struct keel_event 
     assert(event->now_ns >= recovery->now_ns);
     const uint64_t passed_ns = recovery->counting ? event->now_ns - recovery->now_ns : 0;
     recovery->counted_ns += passed_ns;
-    recovery->covered_ns += recovery->covered ? passed_ns : 0;
+    recovery->covered_ns += keel_recovery_is_covered(recovery) ? passed_ns : 0;
     recovery->now_ns = event->now_ns;
     recovery->actions = actions;
     actions->count = 0;
@@ -312,11 +319,12 @@ uint64_t keel_recovery_deadline(const struct keel_recovery *recovery)
         return recovery->wind_up_ns;
     if (recovery->phase != KEEL_JOB_RUNNING)
         return KEEL_NEVER;
-    return keel_min(keel_round_deadline(recovery), recovery->read_logs_ns);
+    return keel_min(keel_min(keel_round_deadline(recovery), keel_fate_deadline(recovery)),
+                    recovery->read_logs_ns);
 }
 
 double keel_recovery_cover(const struct keel_recovery *recovery)
 {
     return recovery->counted_ns ? (double)recovery->covered_ns / (double)recovery->counted_ns
-                                : recovery->covered;
+                                : keel_recovery_is_covered(recovery);
 }

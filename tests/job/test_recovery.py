@@ -103,6 +103,62 @@ def test_death_after_mpi_finalize(tmp_path, victim, checkpoint):
     result.assert_replayed(victim)
 
 
+def test_threads_and_timers_end_with_the_program(tmp_path):
+    def await_parking():
+        job.wait_until(
+            lambda: json.loads(job.ask("status", "--json").stdout)["ranks"][0]["state"] == "finished"
+        )
+        assert len(os.listdir(f"/proc/{job.pid(0)}/task")) == 1
+        for number in (signal.SIGALRM, signal.SIGUSR1, signal.SIGRTMIN):
+            os.kill(job.pid(0), number)
+
+    with Job(tmp_path, *ring("0:0:linger", "1:final:gate"), stdin=subprocess.PIPE) as job:
+        await_parking()
+        job.checkpoint()
+        job.kill(0)
+        job.wait_event("recovered")
+        await_parking()
+        open_gate(tmp_path, "final")
+        result = job.finish()
+    assert_right(result.stdout)
+    assert len(result.named("died")) == 1
+
+
+def test_threads_that_keep_writing_let_a_checkpoint_in(tmp_path):
+    with Job(tmp_path, *ring(*["0:5:scribble"] * 8, "0:10:gate")) as job:
+        wait_at(job, tmp_path, 10, 0)
+        job.wait_until(lambda: sum(path.stat().st_size for path in tmp_path.glob("scribble.*")) == 8 * MIB)
+        job.checkpoint()
+        job.kill(0)
+        open_gate(tmp_path, 10)
+        result = job.finish()
+    assert_right(result.stdout)
+    result.assert_replayed(0)
+
+
+def test_checkpoints_wait_for_short_commands(tmp_path):
+    def is_unharmed():
+        result = run(tmp_path, "--checkpoint-every=30ms", "--kill=1@250ms", *ring("1:each:command"))
+        assert_right(result.stdout)
+        return (
+            len(result.named("checkpoint")) > 2
+            and not result.named("warning")
+            and "gave" not in result.stdout
+        )
+
+    # A busy machine can make a command outlast Keel's patience.
+    assert any(is_unharmed() for _ in range(10))
+
+
+def test_no_checkpoint_is_awaited_from_a_rank_that_has_left(tmp_path):
+    with Job(tmp_path, *ring("0:final:quit=0", "1:final:gate")) as job:
+        job.wait_until(lambda: json.loads(job.ask("status", "--json").stdout)["ranks"][0]["state"] == "ended")
+        for request in ("checkpoint", "suspend"):
+            assert "it has exited" in job.ask(request, status=1).stderr
+        open_gate(tmp_path, "final")
+        assert_right(job.finish().stdout)
+
+
 def test_replay_begins_at_the_last_checkpoint(tmp_path):
     open_gate(tmp_path, 2)
     with Job(tmp_path, *ring("1:2:gate", "1:8:gate", "1:15:gate")) as job:
@@ -141,6 +197,17 @@ def test_output_that_differs_is_shown_with_a_notice(tmp_path):
         2,
         2,
     ]
+
+
+def test_output_that_ends_sooner_gets_a_notice_and_keeps_its_last_line(tmp_path):
+    script = "echo one; if [ -e again ]; then printf end; else echo two; exec sleep 1000; fi"
+    with Job(tmp_path, "sh", "-c", script) as job:
+        job.wait_output("two")
+        (tmp_path / "again").touch()
+        job.kill(0)
+        result = job.finish()
+    assert result.stdout == "one\ntwo\nend"
+    assert "rank 0 wrote fewer lines to standard output" in result.stderr and "last 1 shown" in result.stderr
 
 
 def test_protect_checkpoint_rolls_back(tmp_path):

@@ -7,14 +7,19 @@
  *        exit=N, quit=N (by _exit), abort=N, raise=N
  *        noise     send something that differs in every process
  *        chatter   print something that differs in every process
+ *        linger    leave a thread that reads standard input
+ *        scribble  leave a thread that writes to a file without a pause
+ *        command   run a short one, and print its status unless that is 0
  *        read      take a line from standard input
  *
  * Gates use raw system calls, so that Keel neither records them nor takes them back. */
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -54,6 +59,43 @@ static void read_line(void)
         state = mix(state, (uint64_t)*byte);
 }
 
+static void run_command(void)
+{
+    const int status = system("sleep 0.02"); /* NOLINT(cert-env33-c): it is what is tested */
+    if (status)
+        printf("command gave %d\n", status);
+
+    static long seen_us;
+    struct rusage used;
+    CHECK(!getrusage(RUSAGE_CHILDREN, &used));
+    const long used_us = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 + used.ru_utime.tv_usec +
+                         used.ru_stime.tv_usec;
+    CHECK(used_us >= seen_us);
+    seen_us = used_us;
+}
+
+static void *linger(void *unused)
+{
+    getchar();
+    return unused;
+}
+
+static void *scribble(void *unused)
+{
+    static char bytes[1 << 20];
+    char path[] = "scribble.XXXXXX";
+    const int fd = mkstemp(path);
+    for (;;)
+        CHECK(pwrite(fd, bytes, sizeof bytes, 0) > 0);
+    return unused;
+}
+
+static void start_thread(void *(*run)(void *))
+{
+    pthread_t thread;
+    CHECK(!pthread_create(&thread, NULL, run, NULL));
+}
+
 static void act(const char *place, const char *deed)
 {
     const int number = strchr(deed, '=') ? (int)strtol(strchr(deed, '=') + 1, NULL, 10) : 0;
@@ -71,6 +113,12 @@ static void act(const char *place, const char *deed)
         state = mix(state, (uint64_t)syscall(SYS_getpid));
     else if (!strcmp(deed, "chatter"))
         printf("process %ld\n", syscall(SYS_getpid));
+    else if (!strcmp(deed, "linger"))
+        start_thread(linger);
+    else if (!strcmp(deed, "scribble"))
+        start_thread(scribble);
+    else if (!strcmp(deed, "command"))
+        run_command();
     else if (!strcmp(deed, "read"))
         read_line();
     else

@@ -39,6 +39,11 @@ struct keel_coordinator {
     struct keel_store *store; /* NULL with --protect none, as is `undo` */
     struct keel_undo *undo;
     ev_io undo_requests;
+    struct {
+        ev_timer timer;
+        bool busy;
+        uint64_t clear_ns, cost_ns; /* when every rank was last known to be fit for a replay; of that look */
+    } exposure;
     bool saving; /* a checkpoint has been begun in the store */
 
     struct keel_console console;
@@ -67,6 +72,8 @@ static inline void keel_give_order(struct keel_coordinator *job, enum keel_order
 /* steps.c: driving the protocol. */
 void keel_steps_begin(struct keel_coordinator *job);
 void keel_steps_submit(struct keel_coordinator *job, struct keel_event event);
+/* The same, for what an agent reports. */
+void keel_steps_hear(struct keel_coordinator *job, const struct keel_event *event);
 void keel_steps_fail(struct keel_coordinator *job, int rank, int status, const char *text);
 
 /* checkpoint.c: taking checkpoints. */
@@ -83,6 +90,11 @@ void keel_restart_all(struct keel_coordinator *job, const struct keel_action *ac
 void keel_restart_rank(struct keel_coordinator *job, int rank);
 /* Ends the job, since the rank could not be started. */
 void keel_restart_fail(struct keel_coordinator *job, int rank, const struct keel_error *why);
+
+/* exposure.c: noticing that files rule out a replay. */
+void keel_exposure_begin(struct keel_coordinator *job);
+void keel_exposure_note_changes(struct keel_coordinator *job);
+void keel_exposure_look(struct keel_coordinator *job);
 
 /* user.c: signals and drills. */
 void keel_user_listen(struct keel_coordinator *job);

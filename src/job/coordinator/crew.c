@@ -20,7 +20,7 @@ static int muster(struct keel_coordinator *job, char *const *command, struct kee
 
 static void on_event(void *context, const struct keel_event *event)
 {
-    keel_steps_submit(context, *event);
+    keel_steps_hear(context, event);
 }
 
 static void on_started(void *context, int rank, pid_t pid)

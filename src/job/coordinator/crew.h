@@ -1,6 +1,6 @@
 /* The crew: whoever runs the coordinator's ranks. That is an agent inside the coordinator for a job on this
  * host alone, and otherwise a fleet of agents, one on each host. What becomes of the ranks comes back through
- * keel_steps_submit. */
+ * keel_steps_hear. */
 #ifndef KEEL_JOB_COORDINATOR_CREW_H
 #define KEEL_JOB_COORDINATOR_CREW_H
 

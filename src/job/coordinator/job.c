@@ -155,6 +155,8 @@ static int finish_output(struct keel_coordinator *job, int status)
     const bool suspended = job->recovery.outcome == KEEL_OUTCOME_SUSPENDED;
     ev_prepare_stop(job->loop, &job->before_sleep);
     job->crew->dismiss(job, job->any_started && job->recovery.outcome == KEEL_OUTCOME_COMPLETED);
+    if (job->recovery.outcome == KEEL_OUTCOME_COMPLETED)
+        keel_output_check_complete(&job->output);
     /* A suspended job's unfinished lines are in its checkpoint. */
     if (!suspended)
         keel_output_finish(&job->output);

@@ -134,6 +134,9 @@ static void check_streams(struct keel_coordinator *job)
     }
     if (job->recovery.phase >= KEEL_JOB_KILLING)
         return;
+    if (keel_console_is_far_behind(&job->console) != job->recovery.backlog)
+        keel_steps_submit(job,
+                          (struct keel_event){.kind = KEEL_EVENT_BACKLOG, .status = !job->recovery.backlog});
     if (error == EPIPE) {
         /* The reader has had enough, as head does: end as any other command in a pipeline would. */
         keel_steps_submit(
@@ -151,6 +154,7 @@ static void before_sleep(struct ev_loop *loop, ev_prepare *watcher, int events)
     (void)events;
     struct keel_coordinator *job = watcher->data;
     check_streams(job);
+    keel_exposure_note_changes(job);
     const uint64_t due_ns = keel_recovery_deadline(&job->recovery);
     ev_timer_stop(loop, &job->deadline);
     if (job->recovery.phase == KEEL_JOB_OVER) {
@@ -170,5 +174,22 @@ void keel_steps_begin(struct keel_coordinator *job)
     ev_prepare_init(&job->before_sleep, before_sleep);
     job->deadline.data = job->before_sleep.data = job;
     ev_prepare_start(job->loop, &job->before_sleep);
+    keel_exposure_begin(job);
     keel_steps_submit(job, (struct keel_event){.kind = KEEL_EVENT_BEGIN});
+}
+
+/* Whether this may be the last chance to see how the ranks have used files since the checkpoint. */
+static bool ends_interval(const struct keel_recovery *recovery, const struct keel_event *event)
+{
+    const int last = recovery->config.ranks - 1;
+    return event->kind == KEEL_EVENT_KILLED ||
+           (event->kind == KEEL_EVENT_STOPPED && recovery->stopped == last) ||
+           (event->kind == KEEL_EVENT_PARKED && recovery->count[KEEL_RANK_PARKED] == last);
+}
+
+void keel_steps_hear(struct keel_coordinator *job, const struct keel_event *event)
+{
+    if (ends_interval(&job->recovery, event))
+        keel_exposure_look(job);
+    keel_steps_submit(job, *event);
 }

@@ -105,7 +105,7 @@ static void hear_event(struct keel_host *host, struct keel_note note, struct kee
     if (event.kind == KEEL_EVENT_KILLED || event.kind == KEEL_EVENT_EXITED)
         fleet->berths[event.rank].pid = 0;
     if (note.number == fleet->era || !goes_stale(event.kind))
-        keel_steps_submit(fleet->job, event);
+        keel_steps_hear(fleet->job, &event);
 }
 
 static void publish(const struct keel_host *source, struct keel_note note, const struct keel_reader *address)
