@@ -43,6 +43,9 @@ static void print_status(const json_t *job)
                duration(job, "checkpoint_age_seconds").text);
     else
         puts("checkpoint  none");
+    const json_t *spares = json_object_get(job, "spares");
+    for (size_t i = 0; i < json_array_size(spares); i++)
+        printf("spare       %s\n", json_string_value(json_array_get(spares, i)));
     printf("\n%5s %8s %11s  %-9s %10s %8s %10s  %s\n", "rank", "pid", "incarnation", "state", "log",
            "log fill", "spilt", "host");
     for (size_t i = 0; i < json_array_size(ranks); i++) {

@@ -50,7 +50,7 @@ def finish_ring(job, folder):
 
 @pytest.mark.parametrize("protect", ["replay", "checkpoint", "none"])
 def test_undisturbed_job(cluster, tmp_path, protect):
-    with cluster.job(tmp_path, *SPARE[:3], "--spare=spare", "--protect", protect, *ring(ranks=4)) as job:
+    with cluster.job(tmp_path, *HOSTS, "--spare=spare", "--protect", protect, *ring(ranks=4)) as job:
         result = job.finish()
     assert_right(result.stdout, ranks=4)
     assert places(result) == ["one", "one", "two", "two"]
@@ -74,6 +74,18 @@ def test_killed_rank_is_replayed_alone(cluster, tmp_path, transport):
         status = json.loads(cluster.ask(job, "status", "--json").stdout)["ranks"][2]
         assert (status["host"], status["incarnation"], status["pid"]) == ("two", 2, job.pid(2))
         finish_ring(job, tmp_path).assert_replayed(2)
+
+
+def test_drill_kills_on_another_host(cluster, tmp_path):
+    with cluster.job(tmp_path, *HOSTS, "--kill=3@0", "--kill=3@0", *gated_ring()) as job:
+        job.wait_event("died", count=2, rank=3)
+        finish_ring(job, tmp_path)
+
+
+def test_hosts_that_choose_different_transports_are_named(cluster, tmp_path):
+    script = '[ "$(hostname)" = one ] || export KEEL_UCX_LIBRARY=/missing; exec "$@"'
+    with cluster.job(tmp_path, *HOSTS, "sh", "-c", script, "sh", *ring()[2:]) as job:
+        assert "give --transport" in job.finish(1).stderr
 
 
 def test_wrapper_sees_no_death(cluster, tmp_path):
@@ -247,6 +259,7 @@ def test_evacuation_loses_no_work(cluster, tmp_path):
         open_gate(tmp_path, 5, 7)
         wait_at(job, tmp_path, 10, 0)
         close_gate(tmp_path, 7)
+        assert "spare       spare" in cluster.ask(job, "status").stdout
         assert "not one of the job's hosts" in cluster.ask(job, "evacuate", "head", status=1).stderr
         assert "go on on spare" in cluster.ask(job, "evacuate", "one").stdout
         wait_until(lambda: not cluster.processes("one"), "the host to be idle")
@@ -256,6 +269,17 @@ def test_evacuation_loses_no_work(cluster, tmp_path):
         result = finish_ring(job, tmp_path)
     assert not result.named("rollback") and not result.named("host_lost")
     assert places(result) == ["spare"] * 4
+
+
+def test_evacuation_is_refused_for_files_on_the_hosts_own_disk(cluster, tmp_path):
+    """They are newer than the last checkpoint, so only the evacuation's own shows that they are needed."""
+    script = f'cd {cluster.local}; touch go.0; exec "$@"'
+    with cluster.job(tmp_path, *HOSTS, "--spare=spare", "sh", "-c", script, "sh", program("gated"), 2) as job:
+        job.wait_output("at 1")
+        assert str(cluster.local) in cluster.ask(job, "evacuate", "two", status=1).stderr
+        for host in ("one", "two"):
+            cluster.run(host, "touch", cluster.local / "go.1", cluster.local / "go.2")
+        assert places(job.finish()) == ["one", "one", "two", "two"]
 
 
 def test_shared_windows_move_with_their_ranks(cluster, tmp_path):

@@ -23,7 +23,7 @@ struct keel_agent_hooks {
     void (*output)(void *context, int rank, enum keel_stream stream, const char *bytes, size_t size);
     void (*warning)(void *context, int rank, const char *text);
     /* For keel_keeper_publish on the job's other hosts. NULL if it has none. */
-    void (*address)(void *context, int rank, const void *address, size_t size);
+    void (*address)(void *context, int rank, const char *transport, const void *address, size_t size);
 };
 
 /* What it points to must outlive the agent. */

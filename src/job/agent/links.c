@@ -153,7 +153,7 @@ static void hear_address(const struct keel_seat *seat, const struct keel_link_ad
 {
     const struct keel_agent_hooks *hooks = &seat->agent->config.hooks;
     if (hooks->address)
-        hooks->address(hooks->context, seat->rank, told->address,
+        hooks->address(hooks->context, seat->rank, told->message.text, told->address,
                        keel_min(told->message.bytes, sizeof told->address));
 }
 

@@ -54,13 +54,13 @@ static json_t *describe(struct keel_coordinator *job)
     for (int rank = 0; rank < job->settings.ranks; rank++)
         json_array_append_new(ranks, describe_rank(job, rank));
     const double age = (double)(recovery->now_ns - recovery->committed_ns) / KEEL_SECOND;
-    return json_pack("{sisfsosbsfsIsosisiso}", "pid", getpid(), "seconds",
-                     (double)recovery->now_ns / KEEL_SECOND, "store",
-                     job->store ? keel_json_text(keel_store_info(job->store)->path) : json_null(), "covered",
-                     keel_recovery_is_covered(recovery), "replay_cover", keel_recovery_cover(recovery),
-                     "checkpoint", (json_int_t)recovery->checkpoint, "checkpoint_age_seconds",
-                     recovery->checkpoint ? json_real(age) : json_null(), "replays", recovery->replays,
-                     "rollbacks", recovery->rollbacks, "ranks", ranks);
+    return json_pack(
+        "{sisfsosbsfsIsosisisoso}", "pid", getpid(), "seconds", (double)recovery->now_ns / KEEL_SECOND,
+        "store", job->store ? keel_json_text(keel_store_info(job->store)->path) : json_null(), "covered",
+        keel_recovery_is_covered(recovery), "replay_cover", keel_recovery_cover(recovery), "checkpoint",
+        (json_int_t)recovery->checkpoint, "checkpoint_age_seconds",
+        recovery->checkpoint ? json_real(age) : json_null(), "replays", recovery->replays, "rollbacks",
+        recovery->rollbacks, "spares", keel_fleet_spares(job->fleet), "ranks", ranks);
 }
 
 static json_t *make_error(const char *text)
@@ -85,10 +85,12 @@ static void evacuate(struct client *client)
     json_decref(answer);
 }
 
-void keel_clients_evacuated(struct keel_coordinator *job, const char *host, const char *target)
+void keel_clients_evacuated(struct keel_coordinator *job, const char *host, const char *target,
+                            const char *error)
 {
-    json_t *answer = json_pack("{sososs?}", "host", keel_json_text(host), "number",
-                               json_integer((json_int_t)job->recovery.checkpoint), "to", target);
+    json_t *answer = error ? make_error(error)
+                           : json_pack("{sososs?}", "host", keel_json_text(host), "number",
+                                       json_integer((json_int_t)job->recovery.checkpoint), "to", target);
     KEEL_LIST_EACH(link, &job->clients) {
         struct client *client = KEEL_CONTAINER_OF(link, struct client, in_job);
         if (client->request == KEEL_REQUEST_EVACUATE && !strcmp(client->host, host))

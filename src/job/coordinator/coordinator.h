@@ -105,8 +105,10 @@ enum keel_status keel_clients_listen(struct keel_coordinator *job, struct keel_e
 /* Takes `answer`. Those who asked for a suspension get it only with `suspenders`. */
 void keel_clients_answer(struct keel_coordinator *job, json_t *answer, bool suspenders);
 void keel_clients_fail(struct keel_coordinator *job, const char *error);
-/* Answers those who asked for that. `target` is where its ranks have gone, or NULL if it had none. */
-void keel_clients_evacuated(struct keel_coordinator *job, const char *host, const char *target);
+/* Answers those who asked for that. `target` is where its ranks have gone, or NULL if it had none. `error` is
+ * NULL if it has left the job. */
+void keel_clients_evacuated(struct keel_coordinator *job, const char *host, const char *target,
+                            const char *error);
 /* Those who wait for an answer stay. */
 void keel_clients_stop_listening(struct keel_coordinator *job);
 

@@ -108,6 +108,21 @@ static void hear_event(struct keel_host *host, struct keel_note note, struct kee
         keel_steps_hear(fleet->job, &event);
 }
 
+/* Each rank makes the automatic choice by itself, from the libraries of its host. */
+static void check_transport(struct keel_fleet *fleet, struct keel_note address)
+{
+    const struct keel_note *first = &fleet->first_address;
+    char text[KEEL_ERROR_TEXT_BYTES];
+    if (!first->number)
+        fleet->first_address = address;
+    if (address.number == first->number)
+        return;
+    snprintf(text, sizeof text, "chose the transport %.8s, but rank %d on %s chose %.8s; give --transport",
+             (const char *)&address.number, first->rank, keel_host_of(fleet, first->rank)->name,
+             (const char *)&first->number);
+    keel_steps_fail(fleet->job, address.rank, 1, text);
+}
+
 static void publish(const struct keel_host *source, struct keel_note note, const struct keel_reader *address)
 {
     KEEL_EACH_HOST(host, source->fleet)
@@ -140,6 +155,7 @@ static void hear(struct keel_host *host, struct keel_note note, struct keel_read
         fleet->read_bytes = note.number;
         break;
     case KEEL_NOTE_ADDRESS:
+        check_transport(fleet, note);
         publish(host, note, body);
         break;
     case KEEL_NOTE_FILES:

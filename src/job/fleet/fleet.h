@@ -3,6 +3,7 @@
 #ifndef KEEL_JOB_FLEET_FLEET_H
 #define KEEL_JOB_FLEET_FLEET_H
 
+#include <jansson.h>
 #include <stddef.h>
 
 #include "base/error.h"
@@ -18,5 +19,8 @@ void keel_fleet_tell_relay(struct keel_fleet *fleet, int host, const void *bytes
 /* Unless it refuses, keel_clients_evacuated follows, perhaps before this returns, or a failed checkpoint. */
 enum keel_status keel_fleet_evacuate(struct keel_fleet *fleet, const char *name, struct keel_error *why);
 void keel_fleet_cancel_evacuations(struct keel_fleet *fleet);
+
+/* The names of the hosts that wait for ranks, as a new array. `fleet` may be NULL. */
+json_t *keel_fleet_spares(const struct keel_fleet *fleet);
 
 #endif

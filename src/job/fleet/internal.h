@@ -56,6 +56,7 @@ struct keel_fleet {
     int *places; /* each rank's host */
     struct keel_berth *berths;
     uint64_t era;
+    struct keel_note first_address; /* since all ranks were started; its number is 0 if there is none */
 
     /* While the hosts are being started. */
     struct keel_buffer setup;

@@ -168,12 +168,29 @@ static void let_go(struct keel_host *host, const struct keel_host *target)
     drop_files(host);
     if (host->state == KEEL_HOST_READY)
         keel_host_release(host, false);
-    keel_clients_evacuated(host->fleet->job, host->name, target ? target->name : NULL);
+    keel_clients_evacuated(host->fleet->job, host->name, target ? target->name : NULL, NULL);
+}
+
+static enum keel_status check_evacuation(const struct keel_host *host, struct keel_error *why)
+{
+    const struct keel_coordinator *job = host->fleet->job;
+    if (!job->store)
+        return keel_fail(why, KEEL_ERR_ARGUMENT, "the job has --protect none, so its ranks cannot move");
+    if (!keel_fleet_refuge(host->fleet, host))
+        return keel_fail(why, KEEL_ERR_ARGUMENT,
+                         "the job has no other host for the ranks of %s; use keel suspend", host->name);
+    return keel_undo_may_leave_host(job->undo, host->number, why) ? KEEL_OK : KEEL_ERR_UNSUPPORTED;
 }
 
 enum keel_status keel_fleet_move_ranks(struct keel_fleet *fleet, struct keel_error *why)
 {
     KEEL_EACH_HOST(host, fleet) {
+        /* Since it was asked for, a host may have been lost, or the checkpoint have come to need its files.
+         */
+        if (host->evacuating && host->state == KEEL_HOST_READY && check_evacuation(host, why)) {
+            host->evacuating = false;
+            keel_clients_evacuated(fleet->job, host->name, NULL, why->text);
+        }
         if (!host->ranks || (host->state == KEEL_HOST_READY && !host->evacuating))
             continue;
         struct keel_host *refuge = keel_fleet_refuge(fleet, host);
@@ -200,13 +217,9 @@ enum keel_status keel_fleet_evacuate(struct keel_fleet *fleet, const char *name,
         let_go(host, NULL);
         return KEEL_OK;
     }
-    if (!job->store)
-        return keel_fail(why, KEEL_ERR_ARGUMENT, "the job has --protect none, so its ranks cannot move");
-    if (!keel_fleet_refuge(fleet, host))
-        return keel_fail(why, KEEL_ERR_ARGUMENT,
-                         "the job has no other host for the ranks of %s; use keel suspend", name);
-    if (!keel_undo_may_leave_host(job->undo, host->number, why))
-        return KEEL_ERR_UNSUPPORTED;
+    const enum keel_status status = check_evacuation(host, why);
+    if (status)
+        return status;
     host->evacuating = true;
     keel_steps_submit(job, (struct keel_event){.kind = KEEL_EVENT_MOVE_WANTED});
     return KEEL_OK;
@@ -216,4 +229,13 @@ void keel_fleet_cancel_evacuations(struct keel_fleet *fleet)
 {
     KEEL_EACH_HOST(host, fleet)
         host->evacuating = false;
+}
+
+json_t *keel_fleet_spares(const struct keel_fleet *fleet)
+{
+    json_t *names = json_array();
+    for (int i = 0; fleet && i < fleet->host_count; i++)
+        if (fleet->hosts[i].state == KEEL_HOST_READY && !fleet->hosts[i].ranks)
+            json_array_append_new(names, keel_json_text(fleet->hosts[i].name));
+    return names;
 }

@@ -16,6 +16,7 @@
 /* For the next host to answer: longer than ssh and an agent each take to give up, so that they can say why.
  */
 #define LEAST_MUSTER_PATIENCE_NS (12 * KEEL_SECOND)
+#define AGENT_END_PATIENCE_NS (60 * KEEL_SECOND)
 #define LAUNCHER_END_PATIENCE_NS (2 * KEEL_SECOND)
 
 void keel_muster_fail(struct keel_host *host, int status, const char *cause)
@@ -220,6 +221,14 @@ static bool any_launcher_left(const struct keel_fleet *fleet)
     return false;
 }
 
+static void wait_while(const struct keel_fleet *fleet, bool (*holds)(const struct keel_fleet *),
+                       uint64_t patience_ns)
+{
+    const uint64_t end_ns = keel_now_ns() + patience_ns;
+    while (holds(fleet) && keel_now_ns() < end_ns)
+        ev_run(fleet->job->loop, EVRUN_ONCE);
+}
+
 void keel_fleet_dismiss(struct keel_coordinator *job, bool patient)
 {
     struct keel_fleet *fleet = job->fleet;
@@ -236,11 +245,10 @@ void keel_fleet_dismiss(struct keel_coordinator *job, bool patient)
             keel_host_forget(host);
         }
     }
-    while (any_agent_left(fleet))
-        ev_run(job->loop, EVRUN_ONCE);
-    const uint64_t end_ns = keel_now_ns() + LAUNCHER_END_PATIENCE_NS;
-    while (any_launcher_left(fleet) && keel_now_ns() < end_ns)
-        ev_run(job->loop, EVRUN_ONCE);
+    wait_while(fleet, any_agent_left, AGENT_END_PATIENCE_NS);
+    KEEL_EACH_HOST(host, fleet)
+        keel_host_forget(host);
+    wait_while(fleet, any_launcher_left, LAUNCHER_END_PATIENCE_NS);
     KEEL_EACH_HOST(host, fleet)
         keel_host_end_launcher(host);
     ev_timer_stop(job->loop, &fleet->rounds);

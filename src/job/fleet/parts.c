@@ -155,6 +155,7 @@ enum keel_status keel_fleet_renew(struct keel_coordinator *job, bool stop_now, s
     if (getrandom(&renewal.password, sizeof renewal.password, 0) != sizeof renewal.password)
         return keel_fail(why, KEEL_ERR_SYSTEM, "cannot get random numbers: %s", strerror(errno));
     fleet->era++;
+    fleet->first_address.number = 0;
     enum keel_status status = keel_fleet_move_ranks(fleet, why);
     KEEL_EACH_HOST(host, fleet)
         if (!status && host->ranks)

@@ -35,7 +35,7 @@ enum keel_note_kind {
     KEEL_NOTE_FINISH, /* whether to wait for the last output */
 
     /* Both ways. */
-    KEEL_NOTE_ADDRESS, /* ; for keel_keeper_publish */
+    KEEL_NOTE_ADDRESS, /* the transport's name, cut to fit; for keel_keeper_publish */
     KEEL_NOTE_FILES,   /* ; see job/undo/relay.h */
     KEEL_NOTE_ORIGIN,  /* ; see keel_agent_save_origin */
     /* Pieces of a checkpoint's parts: the offset; bytes. An empty piece ends the part, and gives its size. */

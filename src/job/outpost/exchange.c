@@ -50,9 +50,11 @@ static void on_warning(void *context, int rank, const char *text)
     tell(context, KEEL_NOTE_WARNING, rank, 0, text, strlen(text) + 1);
 }
 
-static void on_address(void *context, int rank, const void *address, size_t size)
+static void on_address(void *context, int rank, const char *transport, const void *address, size_t size)
 {
-    tell(context, KEEL_NOTE_ADDRESS, rank, 0, address, size);
+    uint64_t name = 0;
+    memcpy(&name, transport, strnlen(transport, sizeof name));
+    tell(context, KEEL_NOTE_ADDRESS, rank, name, address, size);
 }
 
 struct keel_agent_hooks keel_outpost_hooks(struct keel_outpost *outpost)

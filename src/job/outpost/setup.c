@@ -69,9 +69,9 @@ static enum keel_status enter(struct keel_outpost *outpost, struct keel_reader *
     enum keel_status status = folder && outpost->command && environment ? KEEL_OK : fail_for_memory(why);
     strcpy(outpost->scratch, "/var/tmp");
     choose_scratch(outpost);
-    /* What Slurm has set for this step describes this host. */
+    /* Slurm's daemon says in its variables which node this is. */
     if (!status)
-        status = keel_environment_enter(folder, environment, getenv("SLURM_STEP_ID") ? "SLURM" : NULL, why);
+        status = keel_environment_enter(folder, environment, "SLURMD_", why);
     choose_scratch(outpost);
     umask(outpost->setup.umask);
     free_list(environment);
