@@ -4,6 +4,7 @@ Checkpoints and plain writes go to a scratch folder under $TMPDIR, else /var/tmp
 """
 
 import argparse
+import copy
 import os
 import platform
 import re
@@ -18,6 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean, median
 
+import link
 from rig import CORES, BenchError, Contestant, Rig, print_table, size_text
 
 CHECKPOINT_MEBIBYTES = (16, 512, 2048)
@@ -174,7 +176,36 @@ def startup(rig: Rig) -> None:
     print_table([who.name for who in seconds], [[f"{median(each) * 1e3:.1f}" for each in seconds.values()]])
 
 
-SECTIONS = {section.__name__: section for section in (messages, checkpoint, recovery, stencil, startup)}
+def hosts(rig: Rig) -> None:
+    """Between two hosts"""
+    rig = copy.copy(rig)
+    rig.ranks = len(link.HOSTS)
+    rig.environment = rig.environment | link.PINNED
+    bare = {link.bare_contestant(transport): transport for transport in link.LIBRARIES}
+    samples: dict[Contestant, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    with link.two_hosts(rig.folder) as pair:
+        mpis = link.mpi_contestants(rig, pair)
+        for who in interleaved([*mpis.values(), *bare], rig.rounds):
+            said = link.run_bare(rig, pair, bare[who]) if who in bare else rig.run(who, "bench/link_mpi.c")[1]
+            for name, value in map(str.split, said.splitlines()):
+                samples[who][name].append(float(value))
+
+    def row(who: Contestant, base: Contestant | None = None) -> list[str]:
+        cells = [who.name]
+        for name, values in samples[who].items():
+            ratio = f"{median(values) / median(samples[base][name]):.2f}" if base else ""
+            cells += [f"{median(values):.2f}", ratio]
+        return cells
+
+    print(
+        "TCP between two network namespaces with a core each. Latency is half a round trip of 8 bytes, and\n"
+        "bandwidth is of 1 MiB messages in one direction. Keel has its default settings and full cover.\n"
+    )
+    rows = [each for who, transport in bare.items() for each in (row(who), row(mpis.pop(transport), who))]
+    print_table(["", "latency, µs", "to bare", "bandwidth, GB/s", "to bare"], [*rows, *map(row, mpis.values())])
+
+
+SECTIONS = {each.__name__: each for each in (messages, checkpoint, recovery, stencil, startup, hosts)}
 
 
 def describe_machine() -> str:

@@ -3,15 +3,22 @@
 #include "base/clock.h"
 #include "engine/state.h"
 
-enum { BATCH_BYTES = 56 * 1024, PACKETS_PER_PUMP = 64 };
+enum { BATCH_BYTES = 56 * 1024, PACKETS_PER_PUMP = 64, LOOKS_PER_CHECK = 64 };
 
 #define RECONNECT_NS (20 * KEEL_MS)
+#define CHECK_NS (500 * KEEL_MS)
+
+enum {
+    FLAG_CHECK = 1, /* everything before this place was sent long ago */
+    FLAG_AGAIN = 2, /* the answer, if some of that is missing */
+};
 
 struct header {
     uint64_t password;
     int32_t from, to;
     uint64_t ordinal; /* of the body's segment */
-    uint64_t offset;  /* of the body in it */
+    uint32_t offset; /* of the body in it */
+ uint32_t flags;
     uint64_t credit;  /* for the opposite channel: the segments that have been taken whole */
 };
 
@@ -49,6 +56,7 @@ static struct keel_line *use_line(struct keel_engine *engine, int rank)
     if (!line->used) {
         line->used = true;
         line->version = line->retry_ns = 0;
+ line->flags_due = 0;
         keel_cursor_init(&line->out, engine->log.rank, rank, false);
         back_to_credit(engine, rank);
         keel_list_append(&engine->wire.used, &line->among_used);
@@ -116,14 +124,15 @@ static bool send_packet(struct keel_engine *engine, int rank)
     bool sealed;
     keel_cursor_pin(out, &engine->log.shelf);
     const size_t bytes = measure_stretch(out, &sealed);
-    if (!bytes && !line->credit_due)
+    if (!bytes && !line->credit_due && !line->flags_due)
         return false;
 
     const struct header header = {.password = keel_arena_shape(arena_of(engine))->password,
                                   .from = engine->log.rank,
                                   .to = rank,
                                   .ordinal = out->ordinal,
-                                  .offset = keel_cursor_offset(out),
+                                  .offset = (uint32_t)keel_cursor_offset(out),
+.flags = line->flags_due,
                                   .credit = engine->peers[rank].in.ordinal};
     const enum keel_send_outcome outcome =
         wire->transport->ops->send(wire->transport, rank, (const char *)&header, out->at, bytes);
@@ -135,7 +144,10 @@ static bool send_packet(struct keel_engine *engine, int rank)
     }
     wire->moved++;
     line->credit_due = false;
-    line->held_bytes = 0;
+ line->flags_due = 0;
+ if (bytes)
+ line->periods_to_check = 2;
+ line->held_bytes = 0;
     if (sealed) {
         out->slot = atomic_load(&keel_arena_slot(arena_of(engine), out->owner, out->slot)->next);
         keel_cursor_seek(out, out->ordinal + 1, 0);
@@ -149,7 +161,7 @@ static bool send_packet(struct keel_engine *engine, int rank)
 static void ship(struct keel_engine *engine, int rank)
 {
     /* A peer that has only ever sent to this rank is connected to when its first credit is due. */
-    if (!engine->log.streams[rank].opened && !engine->peers[rank].in.ordinal)
+    if (!engine->log.streams[rank].opened && !engine->peers[rank].in.ordinal && !engine->peers[rank].line.flags_due)
         return;
     if (!keep_connected(engine, rank)) {
         engine->wire.backlog = true;
@@ -198,6 +210,19 @@ static void take_credit(struct keel_engine *engine, int rank, uint64_t credit)
         back_to_credit(engine, rank);
 }
 
+static void take_flags(struct keel_engine *engine, struct header header)
+{
+    struct keel_line *line = &engine->peers[header.from].line;
+    if (header.flags & FLAG_AGAIN) {
+        back_to_credit(engine, header.from);
+        engine->wire.backlog = true;
+    }
+    if (header.flags & FLAG_CHECK) {
+        line->promised_ordinal = header.ordinal;
+        line->promised_offset = header.offset;
+    }
+}
+
 static void file_packet(struct keel_engine *engine, struct keel_packet *packet)
 {
     struct keel_wire *wire = &engine->wire;
@@ -207,9 +232,11 @@ static void file_packet(struct keel_engine *engine, struct keel_packet *packet)
                       header.from < arena_of(engine)->ranks && engine->peers[header.from].far &&
                       header.offset <= KEEL_PACKET_MAX_BODY;
     struct keel_line *line = ours ? use_line(engine, header.from) : NULL;
-    if (ours)
+    if (ours) {
         take_credit(engine, header.from, header.credit);
-    if (!ours || !packet->bytes) {
+        take_flags(engine, header);
+    }
+    if (!ours || (!packet->bytes && !(header.flags & FLAG_CHECK))) {
         wire->transport->ops->release(wire->transport, packet);
         return;
     }
@@ -245,6 +272,22 @@ static void receive(struct keel_engine *engine, int most_packets)
     }
     for (int rank; (rank = transport->ops->broken(transport)) >= 0;)
         note_break(engine, &engine->peers[rank].line);
+}
+
+void keel_wire_check(struct keel_engine *engine)
+{
+    struct keel_wire *wire = &engine->wire;
+    const uint64_t now_ns = wire->now_ns();
+    if (now_ns < wire->check_ns)
+        return;
+    wire->check_ns = now_ns + CHECK_NS;
+    KEEL_LIST_EACH(link, &wire->used) {
+        struct keel_line *line = &peer_using(link)->line;
+        if (line->periods_to_check && !--line->periods_to_check) {
+            line->flags_due |= FLAG_CHECK;
+            wire->backlog = true;
+        }
+    }
 }
 
 void keel_wire_pump(struct keel_engine *engine)
@@ -283,6 +326,18 @@ static const void *next_frame(struct keel_engine *engine, struct keel_peer *peer
     return NULL;
 }
 
+/* For a peer whose next frame has not arrived. */
+static void ask_again_if_promised(struct keel_engine *engine, struct keel_peer *peer)
+{
+    struct keel_line *line = &peer->line;
+    const struct header promised = {.ordinal = line->promised_ordinal, .offset = line->promised_offset};
+    if (is_after(promised, peer->in.ordinal, keel_cursor_offset(&peer->in))) {
+        line->flags_due |= FLAG_AGAIN;
+        engine->wire.backlog = true;
+    }
+    line->promised_ordinal = line->promised_offset = 0;
+}
+
 static bool find_ready(struct keel_engine *engine, struct keel_input *input)
 {
     struct keel_link *ready = &engine->wire.ready;
@@ -297,12 +352,15 @@ static bool find_ready(struct keel_engine *engine, struct keel_input *input)
                 (struct keel_input){.kind = KEEL_INPUT_FETCH, .peer = rank_of(engine, peer), .frame = frame};
             return true;
         }
+        ask_again_if_promised(engine, peer);
     }
     return false;
 }
 
 bool keel_wire_find(struct keel_engine *engine, struct keel_input *input)
 {
+    if (KEEL_UNLIKELY(++engine->wire.looks % LOOKS_PER_CHECK == 0))
+        keel_wire_check(engine);
     ship_all(engine);
     if (find_ready(engine, input))
         return true;

@@ -4,7 +4,8 @@
  * receiver takes frames straight from packets, in order of place, and drops what it has had before. It
  * credits segments as a reader on the same host would, so the sender can always go back to the last credit
  * and send everything again. That is its answer to a broken connection, and to a new incarnation at either
- * end. Nothing here is an input: only taking a frame is. */
+ * end. A loss that the transport does not report is found when the line has gone quiet: the sender says how
+ * far it has sent, and the receiver asks again. Nothing here is an input: only taking a frame is. */
 #ifndef KEEL_ENGINE_WIRE_H
 #define KEEL_ENGINE_WIRE_H
 
@@ -22,6 +23,10 @@ struct keel_line {
     struct keel_cursor out; /* the next record to send */
     size_t held_bytes;      /* written, and kept back to go with what follows */
     bool credit_due;
+    uint32_t flags_due;
+    unsigned periods_to_check; /* until a line that has gone quiet tells its peer how far it has sent */
+    uint64_t promised_ordinal; /* what the peer has told in that way, or 0 */
+    uint32_t promised_offset;
 
     struct keel_link packets; /* arrived and not used up, by place */
     bool ready;               /* it is in the wire's `ready` */
@@ -38,7 +43,8 @@ struct keel_wire {
     struct keel_link used, ready;
     uint32_t moves_seen;
     uint64_t seals_seen;
-    unsigned turns;
+    uint64_t check_ns;
+ unsigned turns, looks;
 };
 
 /* For the engine's owner. The engine is live. It then owns the transport, and disconnecting closes that. */
@@ -48,6 +54,9 @@ void keel_wire_disconnect(struct keel_engine *engine);
 
 /* Sends and receives what it can, and applies nothing. */
 void keel_wire_pump(struct keel_engine *engine);
+
+/* Looks for quiet lines, if that is due. Progress does so now and then; call it before a sleep too. */
+void keel_wire_check(struct keel_engine *engine);
 
 /* For the engine. */
 void keel_wire_init(struct keel_engine *engine);

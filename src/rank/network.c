@@ -102,7 +102,8 @@ void keel_network_linger(void)
 void keel_network_sleep(uint64_t timeout_ns)
 {
     const struct keel_wire *wire = &keel_process.engine.wire;
-    const int fd = wire->transport->ops->arm(wire->transport);
+    keel_wire_check(&keel_process.engine);
+ const int fd = wire->transport->ops->arm(wire->transport);
     if (wire->backlog || wire->transport->unsent)
         timeout_ns = keel_min(timeout_ns, BACKLOG_SLEEP_NS);
     if (fd >= 0)

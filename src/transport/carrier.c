@@ -106,13 +106,14 @@ void keel_carrier_done(struct keel_carrier *carrier, struct keel_operation *oper
 static void hear(struct keel_carrier *carrier, const struct keel_label *label)
 {
     struct keel_contact *contact = &carrier->contacts[label->from];
-    const bool known = contact->heard_identity == label->identity;
-    if (KEEL_LIKELY(known && (int16_t)(label->connection - contact->heard_connection) <= 0))
-        return;
-    if (known && contact->identity == label->identity)
-        tell_broken(carrier, label->from);
+    if (contact->heard_identity != label->identity)
+        contact->heard_repairs = 0;
     contact->heard_identity = label->identity;
-    contact->heard_connection = label->connection;
+    if (KEEL_LIKELY((int16_t)(label->repairs - contact->heard_repairs) <= 0))
+        return;
+    contact->heard_repairs = label->repairs;
+    if (contact->identity == label->identity)
+        tell_broken(carrier, label->from);
 }
 
 void keel_carrier_arrived(struct keel_carrier *carrier, const void *label_bytes, struct keel_parcel *parcel)
@@ -165,6 +166,7 @@ static enum keel_status carrier_connect(struct keel_transport *transport, int pe
     write_off(carrier, contact);
     keel_fetch_reset(carrier, peer, same);
     contact->identity = start.identity;
+ contact->repairs = same ? contact->repairs + 1 : 0;
     contact->failed = false;
     const enum keel_status status = carrier->ops->connect(
         carrier->driver, peer, (const char *)address + sizeof start, bytes - sizeof start, why);
@@ -191,7 +193,7 @@ static enum keel_send_outcome carrier_send(struct keel_transport *transport, int
     operation->bytes = bytes;
     operation->label.identity = carrier->identity;
     operation->label.from = carrier->options.rank;
-    operation->label.connection = contact->connection;
+    operation->label.repairs = contact->repairs;
     memcpy(operation->label.header, header, KEEL_PACKET_HEADER_BYTES);
     const bool offer = keel_fetch_offer(carrier, errand);
     operation->label.is_offer = offer;

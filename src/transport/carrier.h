@@ -38,13 +38,14 @@ struct keel_errand {
 
 struct keel_contact {
     uint64_t identity; /* of the transport that this one is connected to, or 0 */
-    uint16_t connection;
-    bool failed;
+    uint16_t connection; /* changes whenever one is made or lost */
+ uint16_t repairs;
+ bool failed;
     bool to_tell; /* it is in the carrier's `broken` */
     unsigned sending;
 
     uint64_t heard_identity; /* from its latest label */
-    uint16_t heard_connection;
+    uint16_t heard_repairs;
 
     enum keel_rdma rdma;       /* KEEL_RDMA_AUTO until the driver has been asked */
     uint64_t offered, settled; /* serials: those up to `settled` have been read, or never will be */

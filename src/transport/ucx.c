@@ -446,7 +446,7 @@ static enum keel_status start(struct ucx *ucx, const char *devices, struct keel_
     const char *const settings[] = {
         QUIET_SETTINGS, devices,
         /* Memory shared with other processes does not fit in an image. */
-        "UCX_TLS=^sm",
+        "UCX_TLS=^sm,self",
         /* Connecting to a silent host would block, and it is the agents who find out that it is silent. */
         "!UCX_TCP_CONN_NB=y", "UCX_KEEPALIVE_INTERVAL=inf", "!UCX_RESOLVE_REMOTE_EP_ID=off",
         /* A packet is one system call at each end. */

@@ -2,6 +2,7 @@
  * that its sender has seen, so a replay that took any other turn would not repeat its frames. */
 #include "base/clock.h"
 #include "network.h"
+#include "variants.h"
 #include "world.h"
 
 enum { RANKS = 4, MESSAGES = 60, SLOTS = 3, MOST_BYTES = 200 * 1024 };
@@ -17,6 +18,7 @@ struct program {
 /* Each host has a world with an engine for every rank, and uses those of its own. */
 static struct world worlds[RANKS];
 static int hosts;
+static const struct variant *variant; /* what carries packets between hosts; NULL for `network` */
 static struct network network;
 static struct program programs[RANKS];
 static bool replaying[RANKS];
@@ -34,16 +36,29 @@ static struct keel_engine *engine_of(int rank)
 static uint64_t fast_clock(void)
 {
     static uint64_t now_ns;
-    return now_ns += KEEL_MS;
+    return now_ns += variant ? KEEL_MS : 10 * KEEL_MS;
+}
+
+static struct keel_transport *open_transport(int rank)
+{
+    if (!variant)
+        return &network_open(&network)->transport;
+    const struct keel_arena *arena = &world_of(rank)->arena;
+    return variant_open(variant, (struct keel_transport_options){.rank = rank,
+                                                                 .ranks = RANKS,
+                                                                 .log = keel_arena_segment(arena, rank, 0),
+                                                                 .log_bytes = arena->segments_bytes});
 }
 
 static void go_online(int rank)
 {
-    struct endpoint *endpoint = network_open(&network);
-    keel_wire_connect(engine_of(rank), &endpoint->transport, fast_clock);
+    char address[KEEL_ADDRESS_MAX_BYTES];
+    struct keel_transport *transport = open_transport(rank);
+    const size_t bytes = transport->ops->address(transport, address);
+    keel_wire_connect(engine_of(rank), transport, fast_clock);
     for (int host = 0; host < hosts; host++)
         if (host != rank % hosts)
-            keel_keeper_publish(&worlds[host].keeper, rank, &endpoint->address, sizeof endpoint->address);
+            keel_keeper_publish(&worlds[host].keeper, rank, address, bytes);
 }
 
 static void see(struct program *program, uint64_t value)
@@ -171,7 +186,8 @@ static void storm(uint64_t seed, uint64_t log_limit_bytes, int host_count)
     struct milestone {
         uint64_t calls, digest;
     } furthest[RANKS] = {{0}};
-    int deaths = 0;
+    const int most_deaths = variant && !variant_survives_readers(variant) ? 0 : 8;
+int deaths = 0;
     for (int step = 0; !finished(); step++) {
         assert_true(step < 1000000);
         const int rank = (int)draw(&seed, RANKS);
@@ -184,12 +200,12 @@ static void storm(uint64_t seed, uint64_t log_limit_bytes, int host_count)
                 furthest[rank] = (struct milestone){programs[rank].calls, programs[rank].digest};
         }
         spill_if_starved(rank, &seed);
-        if (deaths < 8 && !draw(&seed, 25)) {
+        if (deaths < most_deaths && !draw(&seed, 25)) {
             restart(rank);
             deaths++;
         }
     }
-    assert_true(deaths > 0);
+    assert_true(deaths > 0 || !most_deaths);
     end_world();
 }
 
@@ -212,7 +228,14 @@ static void replay_repeats_everything_across_a_bad_network(void **state)
     (void)state;
     for (uint64_t seed = 50; seed < 110; seed++)
         storm(seed << 32, seed % 2 ? KEEL_LOG_LEAST_BYTES : 64 * KEEL_MIB, 2 + (int)(seed % 3));
-    assert_true(network.breaks > 0);
+    assert_true(network.breaks > 0 && network.silent_losses > 0);
+}
+
+static void replay_repeats_everything_across_a_transport(void **state)
+{
+    variant = *state;
+    for (uint64_t seed = 110; seed < 113; seed++)
+        storm(seed << 32, seed % 2 ? KEEL_LOG_LEAST_BYTES : 64 * KEEL_MIB, 2 + (int)(seed % 3));
 }
 
 static void another_message_is_divergence(void **state)
@@ -275,5 +298,7 @@ int main(void)
         cmocka_unit_test(a_message_left_out_is_divergence),
         cmocka_unit_test(readings_come_back_at_their_ticks),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    const struct CMUnitTest transport_tests[] = {cmocka_unit_test(replay_repeats_everything_across_a_transport)};
+    return cmocka_run_group_tests(tests, NULL, NULL) +
+           variants_run(transport_tests, KEEL_COUNT_OF(transport_tests));
 }

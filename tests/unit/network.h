@@ -1,5 +1,5 @@
 /* A network in one process that does the worst that transport/transport.h allows: it reorders packets,
- * refuses them, reads their bodies late, and breaks connections. */
+ * refuses them, reads their bodies late, breaks connections, and loses packets without a word. */
 #ifndef KEEL_TESTS_NETWORK_H
 #define KEEL_TESTS_NETWORK_H
 
@@ -27,7 +27,7 @@ struct flight {
 
 struct network {
     uint64_t seed, addresses;
-    unsigned breaks;
+    unsigned breaks, silent_losses;
     size_t flight_count;
     struct flight flights[NETWORK_FLIGHTS];
 };
@@ -49,6 +49,13 @@ static inline void network_close(struct keel_transport *transport)
     struct endpoint *endpoint = (struct endpoint *)transport;
     network_lose(endpoint, -1);
     free(endpoint);
+}
+
+static inline size_t network_address(struct keel_transport *transport, char address[KEEL_ADDRESS_MAX_BYTES])
+{
+    const struct endpoint *endpoint = (struct endpoint *)transport;
+    memcpy(address, &endpoint->address, sizeof endpoint->address);
+    return sizeof endpoint->address;
 }
 
 static inline enum keel_status network_connect(struct keel_transport *transport, int peer,
@@ -82,6 +89,9 @@ static inline enum keel_send_outcome network_send(struct keel_transport *transpo
         endpoint->connected[peer] = 0;
         endpoint->tell_broken[peer] = true;
         network->breaks++;
+    } else if (bytes && !draw(&network->seed, 100)) {
+        network->flight_count--;
+        network->silent_losses++;
     }
     return KEEL_SENT;
 }
@@ -123,9 +133,8 @@ static inline void network_release(struct keel_transport *transport, struct keel
 
 static inline struct endpoint *network_open(struct network *network)
 {
-    static const struct keel_transport_ops ops = {.name = "test",
-                                                  .close = network_close,
-                                                  .connect = network_connect,
+    static const struct keel_transport_ops ops = {.close = network_close,
+                                                  .address = network_address, .connect = network_connect,
                                                   .send = network_send,
                                                   .broken = network_broken,
                                                   .receive = network_receive,
