@@ -124,10 +124,7 @@ static inline bool find_input(struct keel_engine *engine, struct keel_input *inp
          (engine->wire.online ? find_near_or_far(engine, input) : find_frame(engine, input))) &&
         keel_journal_note(&engine->journal, input))
         return true;
-    if (KEEL_UNLIKELY(engine->log.out_of_memory))
-        KEEL_ENGINE_BREAK(engine, KEEL_ERR_NO_MEMORY, "the host has too little memory left for its log");
-    if (KEEL_UNLIKELY(engine->log.shelf.missing))
-        KEEL_ENGINE_BREAK(engine, KEEL_ERR_CORRUPT, "the job's shared memory has been overwritten");
+    keel_engine_check_log(engine);
     return false;
 }
 

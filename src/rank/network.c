@@ -42,9 +42,11 @@ static void open_transport(void)
         .log_bytes = arena->segments_bytes};
     struct keel_transport *transport;
     struct keel_error why;
-    if (keel_transport_open(*keel_process.transport_name ? keel_process.transport_name : NULL, &options,
+    keel_process.opening_transport = true;
+ if (keel_transport_open(*keel_process.transport_name ? keel_process.transport_name : NULL, &options,
                             &transport, &why))
         keel_rank_abort(EXIT_FAILURE, why.text);
+ keel_process.opening_transport = false;
 
     struct keel_link_address told = {.message.kind = KEEL_LINK_ADDRESS};
     told.message.bytes = transport->ops->address(transport, told.address);

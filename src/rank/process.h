@@ -34,7 +34,8 @@ struct keel_process {
     bool may_exit;
     bool networked;    /* some rank is on another host */
     bool uses_network; /* that, or a restored process has yet to close its image's transport */
-    char transport_name[16], interface[16];
+    bool opening_transport;
+ char transport_name[16], interface[16];
     _Atomic unsigned stops, restores;
 };
 
@@ -69,6 +70,7 @@ void keel_gate_stop_if_asked(void); /* for a thread outside Keel; one inside get
 /* wait.c */
 struct keel_idleness {
     unsigned polls;
+    struct keel_expected cold;
     uint64_t since_ns, sleep_ns;
 };
 void keel_idle(struct keel_idleness *idleness);
@@ -78,6 +80,8 @@ void keel_rouse(struct keel_idleness *idleness);
 void keel_checkpoint_first(void);
 void keel_checkpoint_stop(void);
 void keel_checkpoint_restore_if_asked(void);
+/* Inside Keel: ends all other threads, and says if there were `any`. False: one is busy, so try again. */
+bool keel_checkpoint_end_other_threads(bool *any);
 
 /* network.c */
 void keel_network_attend(void);

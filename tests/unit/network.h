@@ -51,13 +51,6 @@ static inline void network_close(struct keel_transport *transport)
     free(endpoint);
 }
 
-static inline size_t network_address(struct keel_transport *transport, char address[KEEL_ADDRESS_MAX_BYTES])
-{
-    const struct endpoint *endpoint = (struct endpoint *)transport;
-    memcpy(address, &endpoint->address, sizeof endpoint->address);
-    return sizeof endpoint->address;
-}
-
 static inline enum keel_status network_connect(struct keel_transport *transport, int peer,
                                                const void *address, size_t bytes, struct keel_error *why)
 {
@@ -134,7 +127,7 @@ static inline void network_release(struct keel_transport *transport, struct keel
 static inline struct endpoint *network_open(struct network *network)
 {
     static const struct keel_transport_ops ops = {.close = network_close,
-                                                  .address = network_address, .connect = network_connect,
+                                                  .connect = network_connect,
                                                   .send = network_send,
                                                   .broken = network_broken,
                                                   .receive = network_receive,

@@ -14,7 +14,7 @@
 enum { RANKS = 3, PEER_FD = 100, PACKETS = 150, SHORT_KINDS = 6 };
 
 #define LOG_BYTES (8 * KEEL_MIB)
-#define PATIENCE_NS (60000 * KEEL_MS)
+#define PATIENCE_NS (60 * KEEL_SECOND)
 
 /* Every process has the same log, so a header that says where its body lies is enough to check it. */
 struct header {
