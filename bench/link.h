@@ -90,5 +90,6 @@ static inline void swap_addresses(int side, const void *own, size_t own_bytes, v
             "writing the address");
     while (!(file = fopen(names[!side], "r")))
         usleep(1000);
-    require(fread(other, 1, room_bytes, file) && !fclose(file) && !remove(names[!side]), "reading the address");
+    require(fread(other, 1, room_bytes, file) && !fclose(file) && !remove(names[!side]),
+            "reading the address");
 }

@@ -1,4 +1,5 @@
-/* The measurement of link.h on bare libfabric: a reliable datagram endpoint of the provider that Keel chooses.
+/* The measurement of link.h on bare libfabric: a reliable datagram endpoint of the provider that Keel
+ * chooses.
  *
  *     link_ofi SIDE DEVICE */
 #include <rdma/fabric.h>
@@ -53,7 +54,8 @@ static struct fi_info *choose_provider(const char *device)
     hints->domain_attr->control_progress = hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
     fi_getinfo(FI_VERSION(1, 11), NULL, NULL, 0, hints, &found);
     for (; found; found = found->next)
-        if (strcmp(found->domain_attr->name, device) == 0 && (!best || strchr(best->fabric_attr->prov_name, ';')))
+        if (strcmp(found->domain_attr->name, device) == 0 &&
+            (!best || strchr(best->fabric_attr->prov_name, ';')))
             best = found;
     require(best != NULL, "finding a provider");
     return best;
@@ -79,7 +81,8 @@ int main(int count, char **arguments)
     swap_addresses(side, own, own_bytes, other, sizeof other);
     require(fi_av_insert(vector, other, 1, &peer, 0, NULL) == 1, "connecting");
     measure(side);
-    swap_addresses(side, own, own_bytes, other, sizeof other); /* neither leaves before the other has finished */
+    swap_addresses(side, own, own_bytes, other,
+                   sizeof other); /* neither leaves before the other has finished */
     fflush(stdout);
     _exit(EXIT_SUCCESS);
 }

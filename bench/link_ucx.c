@@ -49,7 +49,8 @@ int main(int count, char **arguments)
     const ucp_ep_params_t peer = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, .address = (void *)other};
     require(!ucp_ep_create(worker, &peer, &endpoint), "connecting");
     measure(side);
-    swap_addresses(side, own, own_bytes, other, sizeof other); /* neither leaves before the other has finished */
+    swap_addresses(side, own, own_bytes, other,
+                   sizeof other); /* neither leaves before the other has finished */
     fflush(stdout);
     _exit(EXIT_SUCCESS);
 }

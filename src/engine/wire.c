@@ -17,9 +17,9 @@ struct header {
     uint64_t password;
     int32_t from, to;
     uint64_t ordinal; /* of the body's segment */
-    uint32_t offset; /* of the body in it */
- uint32_t flags;
-    uint64_t credit;  /* for the opposite channel: the segments that have been taken whole */
+    uint32_t offset;  /* of the body in it */
+    uint32_t flags;
+    uint64_t credit; /* for the opposite channel: the segments that have been taken whole */
 };
 
 _Static_assert(sizeof(struct header) == KEEL_PACKET_HEADER_BYTES, "the header is all of a packet's");
@@ -56,7 +56,8 @@ static struct keel_line *use_line(struct keel_engine *engine, int rank)
     if (!line->used) {
         line->used = true;
         line->version = line->retry_ns = 0;
- line->flags_due = 0;
+        line->flags_due = line->promised_offset = 0;
+        line->promised_ordinal = 0;
         keel_cursor_init(&line->out, engine->log.rank, rank, false);
         back_to_credit(engine, rank);
         keel_list_append(&engine->wire.used, &line->among_used);
@@ -132,7 +133,7 @@ static bool send_packet(struct keel_engine *engine, int rank)
                                   .to = rank,
                                   .ordinal = out->ordinal,
                                   .offset = (uint32_t)keel_cursor_offset(out),
-.flags = line->flags_due,
+                                  .flags = line->flags_due,
                                   .credit = engine->peers[rank].in.ordinal};
     const enum keel_send_outcome outcome =
         wire->transport->ops->send(wire->transport, rank, (const char *)&header, out->at, bytes);
@@ -144,10 +145,10 @@ static bool send_packet(struct keel_engine *engine, int rank)
     }
     wire->moved++;
     line->credit_due = false;
- line->flags_due = 0;
- if (bytes)
- line->periods_to_check = 2;
- line->held_bytes = 0;
+    line->flags_due = 0;
+    if (bytes)
+        line->periods_to_check = 2;
+    line->held_bytes = 0;
     if (sealed) {
         out->slot = atomic_load(&keel_arena_slot(arena_of(engine), out->owner, out->slot)->next);
         keel_cursor_seek(out, out->ordinal + 1, 0);
@@ -161,7 +162,8 @@ static bool send_packet(struct keel_engine *engine, int rank)
 static void ship(struct keel_engine *engine, int rank)
 {
     /* A peer that has only ever sent to this rank is connected to when its first credit is due. */
-    if (!engine->log.streams[rank].opened && !engine->peers[rank].in.ordinal && !engine->peers[rank].line.flags_due)
+    if (!engine->log.streams[rank].opened && !engine->peers[rank].in.ordinal &&
+        !engine->peers[rank].line.flags_due)
         return;
     if (!keep_connected(engine, rank)) {
         engine->wire.backlog = true;
@@ -236,7 +238,7 @@ static void file_packet(struct keel_engine *engine, struct keel_packet *packet)
         take_credit(engine, header.from, header.credit);
         take_flags(engine, header);
     }
-    if (!ours || (!packet->bytes && !(header.flags & FLAG_CHECK))) {
+    if (!ours || !packet->bytes) {
         wire->transport->ops->release(wire->transport, packet);
         return;
     }
@@ -282,11 +284,14 @@ void keel_wire_check(struct keel_engine *engine)
         return;
     wire->check_ns = now_ns + CHECK_NS;
     KEEL_LIST_EACH(link, &wire->used) {
-        struct keel_line *line = &peer_using(link)->line;
-        if (line->periods_to_check && !--line->periods_to_check) {
+        struct keel_peer *peer = peer_using(link);
+        struct keel_line *line = &peer->line;
+        const struct header promised = {.ordinal = line->promised_ordinal, .offset = line->promised_offset};
+        if (line->periods_to_check && !--line->periods_to_check)
             line->flags_due |= FLAG_CHECK;
-            wire->backlog = true;
-        }
+        if (is_after(promised, peer->in.ordinal, keel_cursor_offset(&peer->in)) && !line->ready)
+            line->flags_due |= FLAG_AGAIN;
+        wire->backlog |= line->flags_due != 0;
     }
 }
 
@@ -326,18 +331,6 @@ static const void *next_frame(struct keel_engine *engine, struct keel_peer *peer
     return NULL;
 }
 
-/* For a peer whose next frame has not arrived. */
-static void ask_again_if_promised(struct keel_engine *engine, struct keel_peer *peer)
-{
-    struct keel_line *line = &peer->line;
-    const struct header promised = {.ordinal = line->promised_ordinal, .offset = line->promised_offset};
-    if (is_after(promised, peer->in.ordinal, keel_cursor_offset(&peer->in))) {
-        line->flags_due |= FLAG_AGAIN;
-        engine->wire.backlog = true;
-    }
-    line->promised_ordinal = line->promised_offset = 0;
-}
-
 static bool find_ready(struct keel_engine *engine, struct keel_input *input)
 {
     struct keel_link *ready = &engine->wire.ready;
@@ -352,7 +345,6 @@ static bool find_ready(struct keel_engine *engine, struct keel_input *input)
                 (struct keel_input){.kind = KEEL_INPUT_FETCH, .peer = rank_of(engine, peer), .frame = frame};
             return true;
         }
-        ask_again_if_promised(engine, peer);
     }
     return false;
 }

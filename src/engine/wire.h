@@ -44,7 +44,7 @@ struct keel_wire {
     uint32_t moves_seen;
     uint64_t seals_seen;
     uint64_t check_ns;
- unsigned turns, looks;
+    unsigned turns, looks;
 };
 
 /* For the engine's owner. The engine is live. It then owns the transport, and disconnecting closes that. */

@@ -117,7 +117,7 @@ static void stop_here(void)
         return;
     }
     keel_thread_save(&stop.thread);
- stop.thread.spared = spared;
+    stop.thread.spared = spared;
     if (keel_machine_call(&stop.thread.context, arrive_and_wait, &stop, NULL)) {
         restore_self(&stop.thread);
         await_thaw(stop.round);

@@ -18,8 +18,8 @@ struct keel_thread {
     int tid, new_tid;
     int library_tid;         /* what the C library takes for its id */
     uint64_t interrupted_at; /* see keel_interrupted_at */
-    bool spared; /* see keel_image_spare_thread */
- bool leads;
+    bool spared;             /* see keel_image_spare_thread */
+    bool leads;
     bool pinned; /* see keel_image_pin_tid */
     int *cleared_at_exit;
     void *robust_list;

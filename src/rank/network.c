@@ -43,10 +43,10 @@ static void open_transport(void)
     struct keel_transport *transport;
     struct keel_error why;
     keel_process.opening_transport = true;
- if (keel_transport_open(*keel_process.transport_name ? keel_process.transport_name : NULL, &options,
+    if (keel_transport_open(*keel_process.transport_name ? keel_process.transport_name : NULL, &options,
                             &transport, &why))
         keel_rank_abort(EXIT_FAILURE, why.text);
- keel_process.opening_transport = false;
+    keel_process.opening_transport = false;
 
     struct keel_link_address told = {.message.kind = KEEL_LINK_ADDRESS};
     told.message.bytes = transport->ops->address(transport, told.address);
@@ -105,7 +105,7 @@ void keel_network_sleep(uint64_t timeout_ns)
 {
     const struct keel_wire *wire = &keel_process.engine.wire;
     keel_wire_check(&keel_process.engine);
- const int fd = wire->transport->ops->arm(wire->transport);
+    const int fd = wire->transport->ops->arm(wire->transport);
     if (wire->backlog || wire->transport->unsent)
         timeout_ns = keel_min(timeout_ns, BACKLOG_SLEEP_NS);
     if (fd >= 0)

@@ -35,7 +35,7 @@ struct keel_process {
     bool networked;    /* some rank is on another host */
     bool uses_network; /* that, or a restored process has yet to close its image's transport */
     bool opening_transport;
- char transport_name[16], interface[16];
+    char transport_name[16], interface[16];
     _Atomic unsigned stops, restores;
 };
 

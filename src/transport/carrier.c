@@ -166,7 +166,7 @@ static enum keel_status carrier_connect(struct keel_transport *transport, int pe
     write_off(carrier, contact);
     keel_fetch_reset(carrier, peer, same);
     contact->identity = start.identity;
- contact->repairs = same ? contact->repairs + 1 : 0;
+    contact->repairs = same ? contact->repairs + 1 : 0;
     contact->failed = false;
     const enum keel_status status = carrier->ops->connect(
         carrier->driver, peer, (const char *)address + sizeof start, bytes - sizeof start, why);

@@ -37,10 +37,10 @@ struct keel_errand {
 };
 
 struct keel_contact {
-    uint64_t identity; /* of the transport that this one is connected to, or 0 */
+    uint64_t identity;   /* of the transport that this one is connected to, or 0 */
     uint16_t connection; /* changes whenever one is made or lost */
- uint16_t repairs;
- bool failed;
+    uint16_t repairs;
+    bool failed;
     bool to_tell; /* it is in the carrier's `broken` */
     unsigned sending;
 

@@ -10,8 +10,8 @@ enum { KEEL_KEY_MAX_BYTES = 244 };
 struct keel_label {
     uint64_t identity; /* of the sending transport */
     int32_t from;
-    uint16_t repairs; /* how often the sender has had to connect to this receiver again */
-    uint16_t is_offer;   /* the body only says where the packet's body can be read */
+    uint16_t repairs;  /* how often the sender has had to connect to this receiver again */
+    uint16_t is_offer; /* the body only says where the packet's body can be read */
     char header[KEEL_PACKET_HEADER_BYTES];
 };
 

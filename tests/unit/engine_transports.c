@@ -107,5 +107,6 @@ int main(int count, char **arguments)
     const struct CMUnitTest tests[] = {cmocka_unit_test(every_message_arrives_through_restarts)};
     if (count > 1)
         seeds = strtoul(arguments[1], NULL, 10);
-    return cmocka_run_group_tests_name("shared memory", tests, NULL, NULL) + variants_run(tests, KEEL_COUNT_OF(tests));
+    return cmocka_run_group_tests_name("shared memory", tests, NULL, NULL) +
+           variants_run(tests, KEEL_COUNT_OF(tests));
 }

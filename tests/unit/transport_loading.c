@@ -1,4 +1,5 @@
-/* What is said of a library that is missing, incomplete or too old, and where the automatic choice goes then. */
+/* What is said of a library that is missing, incomplete or too old, and where the automatic choice goes then.
+ */
 #include "variants.h"
 
 #if defined(KEEL_HAVE_UCX) && defined(KEEL_HAVE_OFI) && !defined(KEEL_LINK_NETWORKS)

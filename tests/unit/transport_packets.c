@@ -33,8 +33,9 @@ static void fill_log(void)
 
 static struct keel_transport *open_rank(const struct variant *variant, int rank)
 {
-    return variant_open(variant, (struct keel_transport_options){
-                                     .rank = rank, .ranks = RANKS, .log = log_memory, .log_bytes = LOG_BYTES});
+    return variant_open(variant,
+                        (struct keel_transport_options){
+                            .rank = rank, .ranks = RANKS, .log = log_memory, .log_bytes = LOG_BYTES});
 }
 
 static void connect_at(struct keel_transport *from, int peer, const char *address, size_t bytes)
@@ -87,8 +88,9 @@ static bool take_one(struct keel_transport *transport)
     return packet;
 }
 
-#define UNTIL(condition) \
-    for (const uint64_t end_ns = keel_now_ns() + PATIENCE_NS; !(condition); assert_true(keel_now_ns() < end_ns))
+#define UNTIL(condition)                                                    \
+    for (const uint64_t end_ns = keel_now_ns() + PATIENCE_NS; !(condition); \
+         assert_true(keel_now_ns() < end_ns))
 
 struct pair {
     struct keel_transport *ends[2];
@@ -102,7 +104,8 @@ static struct pair open_pair(const struct variant *variant)
         struct keel_transport *from = pair.ends[i], *to = pair.ends[!i];
         bool sent = false;
         connect_to(from, !i, to);
-        UNTIL (take_one(to)) {
+        UNTIL(take_one(to))
+        {
             sent = sent || send_nth(from, !i, 0) == KEEL_SENT;
             assert_false(take_one(from));
         }
@@ -122,7 +125,8 @@ static void packets_of_all_sizes_arrive_once_and_can_be_held(void **state)
     const struct pair pair = open_pair(variant);
     struct keel_packet *held[2][PACKETS];
     uint64_t sent[2] = {0}, got[2] = {0};
-    UNTIL (got[0] + got[1] == 2 * PACKETS && !pair.ends[0]->unsent && !pair.ends[1]->unsent) {
+    UNTIL(got[0] + got[1] == 2 * PACKETS && !pair.ends[0]->unsent && !pair.ends[1]->unsent)
+    {
         for (int i = 0; i < 2; i++) {
             while (sent[i] < PACKETS && send_nth(pair.ends[i], !i, sent[i]) == KEEL_SENT)
                 sent[i]++;
@@ -161,13 +165,13 @@ static void an_idle_transport_sleeps_and_a_packet_wakes_it(void **state)
     const struct pair pair = open_pair(*state);
     struct pollfd watch;
     for (int round = 0; round < 3; round++) {
-        UNTIL (can_sleep(pair.ends[1], &watch))
-            assert_false(take_one(pair.ends[0]));
+        UNTIL(can_sleep(pair.ends[1], &watch))
+        assert_false(take_one(pair.ends[0]));
         assert_int_equal(send_nth(pair.ends[0], 1, 1), KEEL_SENT);
-        UNTIL (poll(&watch, 1, 1) == 1)
-            assert_false(take_one(pair.ends[0]));
-        UNTIL (take_one(pair.ends[1]))
-            continue;
+        UNTIL(poll(&watch, 1, 1) == 1)
+        assert_false(take_one(pair.ends[0]));
+        UNTIL(take_one(pair.ends[1]))
+        continue;
     }
     close_pair(pair);
 }
@@ -184,7 +188,8 @@ static void a_silent_peer_fills_the_window_and_blocks_nothing(void **state)
         assert_true(sent < 10000);
     }
     assert_true(pair.ends[0]->unsent > 0);
-    UNTIL (!sent && !pair.ends[0]->unsent) {
+    UNTIL(!sent && !pair.ends[0]->unsent)
+    {
         sent -= take_one(pair.ends[1]);
         take_one(pair.ends[0]);
     }
@@ -232,7 +237,8 @@ static void a_peer_is_killed_in_full_flow_and_replaced(void **state)
     for (uint64_t life = 0; life < 3; life++) {
         const pid_t pid = start_peer(transport);
         uint64_t sent = 0, got = 0;
-        UNTIL (got > 100 + 7 * life) {
+        UNTIL(got > 100 + 7 * life)
+        {
             sent += send_nth(transport, 1, sent % kinds) == KEEL_SENT;
             got += take_one(transport);
         }

@@ -61,7 +61,10 @@ static inline const char *variant_prepare(const struct variant *variant)
 #else
     char path[PATH_MAX];
     const char *peers = getenv("KEEL_PEERS"), *home = getenv("HOME");
-    (void)snprintf(path, sizeof path, "%s%s/mpich5/lib/%s", peers ? peers : home ? home : "",
+    (void)snprintf(path, sizeof path, "%s%s/mpich5/lib/%s",
+                   peers  ? peers
+                   : home ? home
+                          : "",
                    peers ? "" : "/.cache/keel-peers", ucx ? "libucp.so.0" : "libfabric.so.1");
     setenv(ucx ? "KEEL_UCX_LIBRARY" : "KEEL_OFI_LIBRARY", path, true);
     return access(path, R_OK) ? "conda-forge's library is not installed" : NULL;
@@ -79,18 +82,17 @@ static inline int variant_give(void **state)
 static inline int variants_run(const struct CMUnitTest *tests, size_t count)
 {
     static const struct variant variants[] = {
-        {"ucx", false, false, NULL},          {"ucx", false, true, NULL},
-        {"ucx", true, false, NULL},           {"ucx", true, true, NULL},
-        {"ofi", false, false, NULL},          {"ofi", false, true, NULL},
-        {"ofi", true, false, NULL},           {"ofi", true, true, NULL},
-        {"ofi", false, false, "tcp,ofi_rxm"},
+        {"ucx", false, false, NULL}, {"ucx", false, true, NULL},  {"ucx", true, false, NULL},
+        {"ucx", true, true, NULL},   {"ofi", false, false, NULL}, {"ofi", false, true, NULL},
+        {"ofi", true, false, NULL},  {"ofi", true, true, NULL},   {"ofi", false, false, "tcp,ofi_rxm"},
     };
     const char *chosen = getenv("KEEL_TEST_VARIANT");
     int failures = 0;
     for (const struct variant *variant = variants; variant < variants + KEEL_COUNT_OF(variants); variant++) {
         char name[64];
-        (void)snprintf(name, sizeof name, "%s %s %s%s", variant->transport, variant->newer ? "newer" : "system",
-                       variant->rdma ? "rdma" : "eager", variant->provider ? " rxm" : "");
+        (void)snprintf(name, sizeof name, "%s %s %s%s", variant->transport,
+                       variant->newer ? "newer" : "system", variant->rdma ? "rdma" : "eager",
+                       variant->provider ? " rxm" : "");
         if (chosen && !strstr(name, chosen))
             continue;
         printf("[ VARIANT  ] %s\n", name);

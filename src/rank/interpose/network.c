@@ -37,7 +37,8 @@ static void *run_spared(void *argument)
     return function(argument);
 }
 
-int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*function)(void *), void *argument)
+int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*function)(void *),
+                   void *argument)
 {
     if (!keel_process.opening_transport || !keel_inside())
         return KEEL_NEXT(pthread_create)(thread, attributes, function, argument);
