@@ -42,9 +42,11 @@ static void open_transport(void)
         .log_bytes = arena->segments_bytes};
     struct keel_transport *transport;
     struct keel_error why;
+    keel_process.opening_transport = true;
     if (keel_transport_open(*keel_process.transport_name ? keel_process.transport_name : NULL, &options,
                             &transport, &why))
         keel_rank_abort(EXIT_FAILURE, why.text);
+    keel_process.opening_transport = false;
 
     struct keel_link_address told = {.message.kind = KEEL_LINK_ADDRESS};
     told.message.bytes = transport->ops->address(transport, told.address);
@@ -102,6 +104,7 @@ void keel_network_linger(void)
 void keel_network_sleep(uint64_t timeout_ns)
 {
     const struct keel_wire *wire = &keel_process.engine.wire;
+    keel_wire_check(&keel_process.engine);
     const int fd = wire->transport->ops->arm(wire->transport);
     if (wire->backlog || wire->transport->unsent)
         timeout_ns = keel_min(timeout_ns, BACKLOG_SLEEP_NS);

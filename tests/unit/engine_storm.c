@@ -48,7 +48,7 @@ static void copy_process(struct process *to, const struct process *from)
 static uint64_t fast_clock(void)
 {
     static uint64_t now_ns;
-    return now_ns += KEEL_MS;
+    return now_ns += 10 * KEEL_MS;
 }
 
 static void go_online(int rank)
@@ -256,7 +256,7 @@ static void every_job_ends_and_every_replay_repeats(void **state)
         storm();
     }
     assert_true(seen.replays && seen.checkpoints > seeds && seen.rollbacks && seen.spills &&
-                seen.losses_of_cover && network.breaks);
+                seen.losses_of_cover && network.breaks && network.silent_losses);
 }
 
 int main(int argc, char **argv)

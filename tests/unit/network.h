@@ -1,5 +1,5 @@
 /* A network in one process that does the worst that transport/transport.h allows: it reorders packets,
- * refuses them, reads their bodies late, and breaks connections. */
+ * refuses them, reads their bodies late, breaks connections, and loses packets without a word. */
 #ifndef KEEL_TESTS_NETWORK_H
 #define KEEL_TESTS_NETWORK_H
 
@@ -27,7 +27,7 @@ struct flight {
 
 struct network {
     uint64_t seed, addresses;
-    unsigned breaks;
+    unsigned breaks, silent_losses;
     size_t flight_count;
     struct flight flights[NETWORK_FLIGHTS];
 };
@@ -82,6 +82,9 @@ static inline enum keel_send_outcome network_send(struct keel_transport *transpo
         endpoint->connected[peer] = 0;
         endpoint->tell_broken[peer] = true;
         network->breaks++;
+    } else if (bytes && !draw(&network->seed, 100)) {
+        network->flight_count--;
+        network->silent_losses++;
     }
     return KEEL_SENT;
 }
