@@ -186,7 +186,7 @@ def test_host_lost_together_with_the_spare(cluster, tmp_path):
         assert places(finish_ring(job, tmp_path)) == ["one"] * 4
 
 
-def test_host_lost_while_it_sends_its_images(cluster, tmp_path):
+def test_host_lost_while_it_sends_its_checkpoint(cluster, tmp_path):
     store = tmp_path / "store"
     with cluster.job(tmp_path, *SPARE, "--store", store, *gated_ring(size=8 << 20)) as job:
         wait_at(job, tmp_path, 5, 0)
@@ -194,7 +194,7 @@ def test_host_lost_while_it_sends_its_images(cluster, tmp_path):
         cluster.run("two", *"tc qdisc add dev eth0 root tbf rate 10mbit burst 64k limit 256k".split())
         line = [*cluster.enter("head"), KEEL, "checkpoint", store]
         with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE):
-            job.wait_until(lambda: list(store.glob("b.image.[23]")), "a piece of an image")
+            job.wait_until(lambda: list(store.glob("b.*.[23]")), "a piece of the checkpoint")
             cluster.lose("two")
             result = finish_ring(job, tmp_path)
     assert "rolling all ranks back to checkpoint 1" in result.stderr
