@@ -2,6 +2,7 @@
 #include "datatype/kernels.h"
 
 #include <float.h>
+#include <string.h>
 
 /* Operands may lie anywhere in a frame or a packed buffer. */
 #define LOOSE __attribute__((aligned(1), may_alias))
@@ -130,6 +131,32 @@ enum { X87_BYTES = 10 };
     KIND(prod_##type, type, MULTIPLY_REALS) \
     COMPLEX(type)
 
+static float from_bfloat(uint16_t half)
+{
+    const uint32_t bits = (uint32_t)half << 16;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* To the nearest, ties to even. A NaN made from such halves has no low bits, so it is kept. */
+static uint16_t to_bfloat(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
+#define BFLOAT(name, formula)                                                      \
+    static void name(void *out, const void *left, const void *right, size_t count) \
+    {                                                                              \
+        for (size_t i = 0; i < count; i++) {                                       \
+            const float a = from_bfloat(((const u16 *)left)[i]);                   \
+            const float b = from_bfloat(((const u16 *)right)[i]);                  \
+            ((u16 *)out)[i] = to_bfloat(formula(a, b));                            \
+        }                                                                          \
+    }
+
 #define LOCATE(name, pair, beats)                                                                 \
     static void name(void *out, const void *left, const void *right, size_t count)                \
     {                                                                                             \
@@ -164,6 +191,11 @@ REALS(SCALAR, quad)
 typedef _Float16 LOOSE f16;
 REALS(SCALAR, f16)
 #endif
+typedef u16 bfloat;
+BFLOAT(max_bfloat, GREATER)
+BFLOAT(min_bfloat, LESSER)
+BFLOAT(sum_bfloat, ADD_REALS)
+BFLOAT(prod_bfloat, MULTIPLY_REALS)
 PAIRS(i16, i32)
 PAIRS(i32, i32)
 PAIRS(i64, i32)
@@ -206,6 +238,7 @@ static const struct {
     [KEEL_HALF] = REAL_ROWS(SCALAR_ROW, f16),
     [KEEL_COMPLEX_HALF] = COMPLEX_ROWS(f16),
 #endif
+    [KEEL_BFLOAT] = REAL_ROWS(SCALAR_ROW, bfloat),
     [KEEL_FLOAT] = REAL_ROWS(VECTOR_ROW, f32),
     [KEEL_DOUBLE] = REAL_ROWS(VECTOR_ROW, f64),
     [KEEL_LONG_DOUBLE] = REAL_ROWS(SCALAR_ROW, extended),

@@ -17,6 +17,7 @@ enum keel_element {
     KEEL_UINT32,
     KEEL_UINT64,
     KEEL_HALF,
+    KEEL_BFLOAT, /* the upper half of a float */
     KEEL_FLOAT,
     KEEL_DOUBLE,
     KEEL_LONG_DOUBLE,

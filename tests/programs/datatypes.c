@@ -189,6 +189,19 @@ static void operations(void)
     CHECK_ERROR(MPI_Op_create(NULL, 1, &op), MPI_ERR_ARG, "user_fn");
 }
 
+static void short_reals(void)
+{
+#ifdef MPIX_BFLOAT16
+    /* 1 + 2 = 3; 256 + 1 and 258 + 1 are ties, which go to the even 256 and 260; -2 + 1 = -1. */
+    uint16_t sums[] = {0x3f80, 0x4380, 0x4381, 0xc000};
+    CHECK_OK(MPI_Reduce_local((uint16_t[]){0x4000, 0x3f80, 0x3f80, 0x3f80}, sums, 4, MPIX_BFLOAT16, MPI_SUM));
+    CHECK(!memcmp(sums, (uint16_t[]){0x4040, 0x4380, 0x4382, 0xbf80}, sizeof sums));
+    uint16_t half = 0x3c00;
+    CHECK_OK(MPI_Reduce_local(&(uint16_t){0x4000}, &half, 1, MPIX_C_FLOAT16, MPI_SUM));
+    CHECK_EQ(half, 0x4200);
+#endif
+}
+
 static void bad_constructions(void)
 {
     MPI_Datatype type;
@@ -246,6 +259,7 @@ int main(int argc, char **argv)
     predefined_types_are_selected();
     external32_has_its_own_sizes();
     operations();
+    short_reals();
     bad_constructions();
     bad_buffers();
     return MPI_Finalize();

@@ -165,6 +165,23 @@ static void shared(void)
     MPI_Win_free(&win);
 }
 
+static void plain_bytes(void)
+{
+    unsigned char cells[8] = {200}, *base;
+    MPI_Aint bytes;
+    int unit;
+    MPI_Win win;
+    MPI_Win_create(cells, rank ? 4 : 8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    /* The first member with any memory is rank 0, whose memory only it can reach. */
+    CHECK_OK(MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &unit, &base));
+    CHECK_EQ(bytes, rank ? 0 : 8);
+    MPI_Win_fence(0, win);
+    CHECK_OK(MPI_Accumulate(&(unsigned char){60}, 1, MPI_BYTE, next, 0, 1, MPI_BYTE, MPI_SUM, win));
+    MPI_Win_fence(0, win);
+    CHECK_EQ(cells[0], 4);
+    MPI_Win_free(&win);
+}
+
 static void mistakes(void)
 {
     int cells[2] = {0};
@@ -215,4 +232,4 @@ static void active_targets(void)
     }
 }
 
-SCENARIOS(active_targets, counters, dynamic, mistakes, shared)
+SCENARIOS(active_targets, counters, dynamic, plain_bytes, mistakes, shared)

@@ -74,9 +74,9 @@ int keel_mpi_abi_get_fortran_info(MPI_Info *info)
         {"mpi_logical16_supported", "true"},      {"mpi_integer1_supported", "true"},
         {"mpi_integer2_supported", "true"},       {"mpi_integer4_supported", "true"},
         {"mpi_integer8_supported", "true"},       {"mpi_integer16_supported", "true"},
-        {"mpi_real2_supported", "false"},         {"mpi_real4_supported", "true"},
+        {"mpi_real2_supported", "true"},          {"mpi_real4_supported", "true"},
         {"mpi_real8_supported", "true"},          {"mpi_real16_supported", "true"},
-        {"mpi_complex4_supported", "false"},      {"mpi_complex8_supported", "true"},
+        {"mpi_complex4_supported", "true"},       {"mpi_complex8_supported", "true"},
         {"mpi_complex16_supported", "true"},      {"mpi_complex32_supported", "true"},
         {"mpi_double_complex_supported", "true"}, {0},
     };

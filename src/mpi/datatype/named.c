@@ -83,15 +83,16 @@ _Static_assert(sizeof(int) == 4 && sizeof(long) == 8 && sizeof(wchar_t) == 4, "K
     X(COMPLEX16, COMPLEX, COMPLEX_DOUBLE, 16, 8, 16)                     \
     X(COMPLEX32, COMPLEX, COMPLEX_QUAD, 32, 16, 32)
 
-#define DEFINE_SINGLE(name, family, element, bytes, its_alignment, external)  \
-    static struct keel_type type_##name = {                                   \
-        COMMON(type_##name, MPI_##name, "MPI_" #name, family, element),       \
-        .plain_handle = (uint32_t)(uintptr_t)MPI_##name,                      \
-        .size = (bytes),                                                      \
-        .shape = {.layout = RUN(bytes, bytes), .alignment = (its_alignment)}, \
-        .external_bytes = (external),                                         \
-        .values = 1,                                                          \
+#define DEFINE(self, constant, text, family, element, bytes, its_alignment, external) \
+    static struct keel_type self = {                                                  \
+        COMMON(self, constant, text, family, element),                                \
+        .plain_handle = (uint32_t)(uintptr_t)(constant),                              \
+        .size = (bytes),                                                              \
+        .shape = {.layout = RUN(bytes, bytes), .alignment = (its_alignment)},         \
+        .external_bytes = (external),                                                 \
+        .values = 1,                                                                  \
     };
+#define DEFINE_SINGLE(name, ...) DEFINE(type_##name, MPI_##name, "MPI_" #name, __VA_ARGS__)
 SINGLES(DEFINE_SINGLE)
 
 #define EXTERNAL_SIZE(name, family, element, bytes, alignment, external) EXTERNAL_##name = (external),
@@ -143,6 +144,15 @@ static struct keel_type type_UB = {COMMON(type_UB, MPI_UB, "MPI_UB", NONE, OPAQU
 #define MARKERS(X)
 #endif
 
+/* MPICH's own, which mpi4py uses for NumPy's and PyTorch's 16-bit numbers. */
+#ifdef MPIX_C_FLOAT16
+DEFINE(type_float16, MPIX_C_FLOAT16, "MPIX_C_FLOAT16", REAL, HALF, 2, 2, 2)
+DEFINE(type_bfloat16, MPIX_BFLOAT16, "MPIX_BFLOAT16", REAL, BFLOAT, 2, 2, 2)
+#define EXTENSIONS [SLOT(MPIX_C_FLOAT16)] = &type_float16, [SLOT(MPIX_BFLOAT16)] = &type_bfloat16,
+#else
+#define EXTENSIONS
+#endif
+
 /* The compiler warns if two handles want one slot. */
 #define ENTRY(name, ...) [SLOT(MPI_##name)] = &type_##name,
-struct keel_type *const keel_named_types[256] = {SINGLES(ENTRY) PAIRS(ENTRY) MARKERS(ENTRY)};
+struct keel_type *const keel_named_types[256] = {SINGLES(ENTRY) PAIRS(ENTRY) MARKERS(ENTRY) EXTENSIONS};

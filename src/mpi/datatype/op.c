@@ -95,7 +95,10 @@ struct keel_reduction keel_arg_accumulation(struct keel_call *call, MPI_Op op, c
         if (keel_arg_object(call, KEEL_KIND_OP, KEEL_BITS(op), "op"))
             keel_call_fail(call, MPI_ERR_OP, "op is user-defined; one-sided calls need a predefined one");
     } else if (type && type->basic) {
-        use_kernel(call, &reduction, predefined, type->basic);
+        /* As in other MPIs, bytes accumulate like small integers: MPI_SUM is mpi4py's default for any buffer.
+         */
+        const bool bytes = type->basic->family == KEEL_FAMILY_BYTE && predefined->families & FAMILY(INTEGER);
+        use_kernel(call, &reduction, predefined, bytes ? keel_type_find(MPI_UINT8_T) : type->basic);
     } else if (type && type->size == 0) {
         keel_reduction_init(&reduction, KEEL_NO_OP, KEEL_OPAQUE);
     } else if (type) {

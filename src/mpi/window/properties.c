@@ -61,7 +61,7 @@ int keel_mpi_win_get_group(MPI_Win win, MPI_Group *group)
 static int member_to_show(const struct keel_window *window, int rank)
 {
     for (int member = 0; rank == MPI_PROC_NULL && member < window->comm->size; member++)
-        if (window->peers[member].base && window->shares[member].bytes)
+        if (window->shares[member].bytes)
             return member;
     return rank == MPI_PROC_NULL ? 0 : rank;
 }
