@@ -9,7 +9,8 @@
 
 enum keel_source {
     KEEL_SOURCE_RANDOM = 1,
-    KEEL_SOURCE_USAGE,                         /* plus 0 to 2 for children, self and thread */
+    KEEL_SOURCE_SPACE,                         /* plus 0 to 4 for the calls that tell free disk and memory */
+    KEEL_SOURCE_USAGE = KEEL_SOURCE_SPACE + 5, /* plus 0 to 2 for children, self and thread */
     KEEL_SOURCE_CLOCK = KEEL_SOURCE_USAGE + 3, /* plus the clock's id */
 };
 

@@ -66,3 +66,7 @@ def test_errors_end_the_job_with_their_cause(tmp_path, way, status, message):
     result = run(tmp_path, "-n", 2, program("lifetime"), way, status=status)
     assert message in result.stderr
     assert not result.named("rollback")
+
+
+def test_a_replay_sees_as_much_free_space_as_the_first_run(tmp_path):
+    run(tmp_path, "-n", 2, program("free_space"), "crash").assert_replayed(0, 1)
