@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness import run
 from toolchain import BUILD, PROGRAMS, attempt, need, on_two_ranks, output
 
 SOURCES = PROGRAMS / "fortran"
@@ -14,6 +15,18 @@ def test_a_program_passes(wrapper, source, tmp_path):
     need("gfortran")
     output(need(wrapper), "-O1", SOURCES / "check.f90", SOURCES / source, "-o", "program", cwd=tmp_path)
     assert on_two_ranks("./program", cwd=tmp_path) == []
+
+
+@pytest.mark.parametrize("wrapper", [KEELFORT, "mpifort.mpich"], ids=["keel", "mpich"])
+def test_ranks_killed_with_requests_and_units_open_replay(wrapper, tmp_path):
+    need("gfortran")
+    output(need(wrapper), "-O1", SOURCES / "check.f90", SOURCES / "killed.f90", "-o", "program", cwd=tmp_path)
+    result = run(tmp_path, "-n", 3, "./program")
+    result.assert_replayed(0, 1)
+    steps = [f"step {step}" for step in range(1, 31)]
+    assert result.stdout.splitlines() == steps
+    for rank in range(3):
+        assert (tmp_path / f"steps.{rank}").read_text().splitlines() == steps
 
 
 def test_the_header_is_also_free_form_and_clean(tmp_path):
