@@ -16,7 +16,11 @@ MIB = 1 << 20
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGBUS])
 def test_one_rank_replays_alone(tmp_path, number):
-    with Job(tmp_path, *ring("1:10:gate"), prefix=("env", "--default-signal", "prlimit", "--core=0")) as job:
+    with Job(
+        tmp_path,
+        *ring("1:10:gate"),
+        prefix=("env", "--default-signal", "--block-signal", "prlimit", "--core=0"),
+    ) as job:
         wait_at(job, tmp_path, 10, 1)
         job.kill(1, number)
         open_gate(tmp_path, 10)

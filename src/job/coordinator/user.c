@@ -63,6 +63,10 @@ void keel_user_listen(struct keel_coordinator *job)
         if (!nohup)
             ev_signal_start(job->loop, &job->signals[i]);
     }
+    /* The caller's mask is inherited, and would hide the user's signals and the ranks' ends. */
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
     ev_timer_init(&job->drill_timer, on_drill, 0, 0);
     job->drill_timer.data = job;
     ev_timer_start(job->loop, &job->drill_timer);
