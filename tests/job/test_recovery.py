@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -212,6 +213,18 @@ def test_output_that_ends_sooner_gets_a_notice_and_keeps_its_last_line(tmp_path)
         result = job.finish()
     assert result.stdout == "one\ntwo\nend"
     assert "rank 0 wrote fewer lines to standard output" in result.stderr and "last 1 shown" in result.stderr
+
+
+def test_rank_that_leaves_its_process_group_is_still_ended(tmp_path):
+    script = """if True:
+        import os, time
+        os.setpgid(0, os.getpgid(os.getppid()))
+        print("left", flush=True)
+        time.sleep(1000)"""
+    with Job(tmp_path, "-n", 2, "--protect=none", sys.executable, "-c", script) as job:
+        job.wait_output("left", 2)
+        job.kill(0)
+        job.finish(137)
 
 
 def test_protect_checkpoint_rolls_back(tmp_path):

@@ -146,8 +146,10 @@ void keel_process_adopt(struct keel_process *process, pid_t pid)
 void keel_process_kill(struct keel_process *process)
 {
     /* A child's number is safe to use until it has been waited for. */
-    if (process->pid && process->group)
+    if (process->pid && process->group) {
         kill(-process->group, SIGKILL);
+        kill(process->pid, SIGKILL); /* it may have left its group */
+    }
     keel_close(&process->lifeline[0]);
     keel_close(&process->lifeline[1]);
 }
@@ -156,6 +158,8 @@ void keel_process_bury(struct keel_process *process)
 {
     siginfo_t ended;
     keel_process_kill(process);
+    while (process->pid && process->group && waitpid(process->pid, NULL, 0) < 0 && errno == EINTR)
+        continue;
     /* Orphans come to this process before their parent can be waited for, so this finds the whole group. */
     while (process->pid && process->group &&
            (!waitid(P_PGID, (id_t)process->group, &ended, WEXITED) || errno == EINTR))
