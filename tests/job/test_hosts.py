@@ -15,6 +15,7 @@ pytestmark = pytest.mark.skipif(bool(obstacle()), reason=str(obstacle()))
 HOSTS = ("--hosts", "one:2,two:2", "--checkpoint-every=1h")
 FRAIL = (*HOSTS, "--host-timeout=2s")
 SPARE = (*FRAIL, "--spare", "spare")
+SLOW_LINK = ("tc", "qdisc", "add", "dev", "eth0", "root", "tbf", "burst", "64k", "limit", "256k", "rate")
 
 
 @pytest.fixture
@@ -191,7 +192,7 @@ def test_host_lost_while_it_sends_its_checkpoint(cluster, tmp_path):
     with cluster.job(tmp_path, *SPARE, "--store", store, *gated_ring(size=8 << 20)) as job:
         wait_at(job, tmp_path, 5, 0)
         # Its images would take half a minute.
-        cluster.run("two", *"tc qdisc add dev eth0 root tbf rate 10mbit burst 64k limit 256k".split())
+        cluster.run("two", *SLOW_LINK, "10mbit")
         line = [*cluster.enter("head"), KEEL, "checkpoint", store]
         with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE):
             job.wait_until(lambda: list(store.glob("b.*.[23]")), "a piece of the checkpoint")
@@ -199,6 +200,21 @@ def test_host_lost_while_it_sends_its_checkpoint(cluster, tmp_path):
             result = finish_ring(job, tmp_path)
     assert "rolling all ranks back to checkpoint 1" in result.stderr
     assert places(result) == ["one", "one", "spare", "spare"]
+
+
+def test_host_that_shuts_down_while_it_sends_commits_no_part_of_an_image(cluster, tmp_path):
+    store = tmp_path / "store"
+    with cluster.job(tmp_path, *HOSTS, "--store", store, *gated_ring("all:3:gate", size=1 << 20)) as job:
+        for rank in range(4):
+            wait_at(job, tmp_path, 3, rank)
+        cluster.run("two", *SLOW_LINK, "30mbit")
+        (agent,) = set(cluster.processes("two")) - {job.pid(2), job.pid(3)}
+        line = [*cluster.enter("head"), KEEL, "checkpoint", store]
+        with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE):
+            job.wait_until(lambda: list(store.glob("b.image.[23]")), "a piece of an image")
+            os.kill(agent, signal.SIGTERM)
+            open_gate(tmp_path, 3)
+            assert places(finish_ring(job, tmp_path)) == ["one"] * 4
 
 
 def test_cut_off_host_fences_itself_and_changes_nothing_on_its_return(cluster, tmp_path):

@@ -330,6 +330,31 @@ static void eviction_wins_over_recovery(void **state)
     assert_true(job.outcome == KEEL_OUTCOME_SUSPENDED && job.status == KEEL_SUSPENDED_STATUS);
 }
 
+static void a_lost_host_means_rollback_even_with_cover(void **state)
+{
+    (void)state;
+    start(KEEL_PROTECT_REPLAY, 0);
+    await_deadline();
+    SEND(HOST_LOST, .rank = 2, .text = "no heartbeat");
+    assert_true(DID(KILL) && DID(ABANDON) && DID(ROLLBACK) && !DID(GO_ON));
+    bury_the_rest();
+    assert_true(DID(START) && job.checkpoint == 1 && job.rollbacks == 1 && !job.replays);
+}
+
+static void ranks_move_from_a_checkpoint_that_none_has_passed(void **state)
+{
+    (void)state;
+    start(KEEL_PROTECT_REPLAY, 0);
+    SEND(MOVE_WANTED, .rank = 0);
+    assert_non_null(DID(STOP));
+    complete_checkpoint(KEEL_MS);
+    assert_true(DID(KILL) && !DID(GO_ON) && !DID(ROLLBACK));
+    bury_the_rest();
+    assert_true(DID(START) && job.checkpoint == 2 && !job.rollbacks);
+    send_all(KEEL_EVENT_CAUGHT_UP);
+    assert_null(DID(STOP));
+}
+
 static void park_all(void)
 {
     for (int rank = 0; rank < RANKS; rank++) {
@@ -462,6 +487,8 @@ int main(void)
         cmocka_unit_test(an_exposure_costs_cover_but_bars_no_replay_by_itself),
         cmocka_unit_test(a_checkpoint_ends_an_exposure_sooner_the_rarer_they_are),
         cmocka_unit_test(eviction_wins_over_recovery),
+        cmocka_unit_test(a_lost_host_means_rollback_even_with_cover),
+        cmocka_unit_test(ranks_move_from_a_checkpoint_that_none_has_passed),
         cmocka_unit_test(deaths_are_ignored_once_all_have_parked),
         cmocka_unit_test(an_interrupted_wrapper_is_no_success),
         cmocka_unit_test(storms_end_well),

@@ -23,7 +23,6 @@ void keel_host_forget(struct keel_host *host)
 void keel_host_release(struct keel_host *host, bool patient)
 {
     host->state = KEEL_HOST_RELEASED;
-    keel_courier_drop_files(&host->courier);
     keel_host_tell(host, KEEL_NOTE_FINISH, 0, patient, NULL, 0);
 }
 

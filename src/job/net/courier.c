@@ -172,9 +172,12 @@ void keel_courier_drop_files(struct keel_courier *courier)
 {
     if (!courier->channel)
         return;
-    KEEL_LIST_EACH(link, &courier->parcels)
-        if (parcel_of(link)->fd >= 0)
-            discard(courier, parcel_of(link));
+    KEEL_LIST_EACH(link, &courier->parcels) {
+        struct parcel *parcel = parcel_of(link);
+        if (parcel->fd >= 0)
+            parcel->note.kind = KEEL_NOTE_SPOILT;
+        keel_close(&parcel->fd);
+    }
     pump(courier);
 }
 

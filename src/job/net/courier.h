@@ -43,7 +43,7 @@ void keel_courier_send_pieces(struct keel_courier *courier, struct keel_note not
 void keel_courier_send_file(struct keel_courier *courier, struct keel_note note, int fd, uint64_t end,
                             bool sparse);
 
-/* Leaves out what has not yet been sent of any file. */
+/* Sends KEEL_NOTE_SPOILT in place of what is left of each file, so that none can pass for whole. */
 void keel_courier_drop_files(struct keel_courier *courier);
 
 size_t keel_courier_backlog(const struct keel_courier *courier);

@@ -42,7 +42,7 @@ enum keel_note_kind {
     KEEL_NOTE_IMAGE,
     KEEL_NOTE_FRAMES,
     KEEL_NOTE_COMMONS,
-    KEEL_NOTE_SPOILT, /* in place of the rest of a part; why it could not be read */
+    KEEL_NOTE_SPOILT, /* in place of the rest of a part; why it could not be read, if it was not dropped */
 };
 
 /* An era lasts until the coordinator starts all ranks, stops them or trims their logs. An agent marks events

@@ -77,7 +77,6 @@ static void say_goodbye(struct keel_outpost *outpost, ev_timer *waker)
 {
     keel_courier_send_text(&outpost->courier, (struct keel_note){.kind = KEEL_NOTE_GOODBYE},
                            outpost->leaving);
-    keel_courier_drop_files(&outpost->courier);
     ev_now_update(outpost->loop);
     ev_timer_stop(outpost->loop, waker);
     ev_timer_set(waker, (double)outpost->setup.timeout_ns / KEEL_SECOND, 0);
@@ -97,6 +96,10 @@ static void serve(struct keel_outpost *outpost, struct keel_channel *channel)
         signals[i].data = outpost;
         ev_signal_start(outpost->loop, &signals[i]);
     }
+    /* The launcher's mask is inherited, and would hide the ranks' ends. */
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
     ev_timer_init(&usage, on_usage_due, USAGE_SECONDS, USAGE_SECONDS);
     ev_async_init(&outpost->lease_ending, on_lease_ending);
     usage.data = outpost->lease_ending.data = outpost;
