@@ -253,6 +253,23 @@ static void prepared(void)
     check_holds("out/0", "x", 1);
 }
 
+/* Each rank appends until the test has seen enough. A write too many, or too few, shows in the size. */
+static void counting(void)
+{
+    const int fd = open(rank ? "log1" : "log0", O_WRONLY | O_CREAT | O_APPEND, 0644);
+    off_t count = 0;
+    do {
+        CHECK(write(fd, "x", 1) == 1);
+        count++;
+        usleep(1000);
+    } while (!touch_mark("enough", O_RDONLY));
+    CHECK(close(fd) == 0);
+    barrier();
+    struct stat status;
+    CHECK(stat(rank ? "log1" : "log0", &status) == 0);
+    CHECK_EQ(status.st_size, count);
+}
+
 /* The test has made the file longer than what is copied at a time. */
 static void large(void)
 {
@@ -310,6 +327,7 @@ int main(int argc, char **argv)
                  CASE(folder_goes_again),
                  CASE(prepared),
                  CASE(large),
+                 CASE(counting),
                  CASE(changed_unannounced)};
     CHECK(argc == 2);
     if (strcmp(argv[1], "held_then_changed") == 0)

@@ -15,9 +15,12 @@ struct mount_pair {
 
 struct keel_undo_host {
     char *name; /* NULL unless it is in the job */
-    char *anchor, *next_anchor;
+    /* One of its own files: that the last checkpoint needs, that the coming one will, and changed in between.
+     */
+    char *anchor, *next_anchor, *changed;
     struct mount_pair *pairs;
     size_t pair_count;
+    bool caches; /* it has used shared files through a cache that this host does not have */
     bool warned;
 };
 
@@ -31,6 +34,7 @@ static void clear_host(struct keel_undo_host *host)
     free(host->name);
     free(host->anchor);
     free(host->next_anchor);
+    free(host->changed);
     free(host->pairs);
     *host = (struct keel_undo_host){0};
 }
@@ -50,11 +54,24 @@ void keel_undo_tell_host(struct keel_undo *undo, int host, struct keel_undo_mess
 void keel_undo_tell_hosts(struct keel_undo *undo, enum keel_undo_message_kind kind, int rank)
 {
     for (size_t i = 0; i < undo->host_count; i++) {
-        if (kind == KEEL_UNDO_COMMITTED)
+        if (kind == KEEL_UNDO_COMMITTED) {
             replace(&undo->hosts[i].anchor, undo->hosts[i].next_anchor);
+            replace(&undo->hosts[i].changed, NULL);
+        }
         keel_undo_tell_host(
             undo, (int)i,
             &(struct keel_undo_message){.kind = kind, .rank = rank, .checkpoint = undo->config.checkpoint});
+    }
+}
+
+void keel_undo_tell_put_back(struct keel_undo *undo, const char *path)
+{
+    for (size_t i = 0; i < undo->host_count; i++) {
+        if (!undo->hosts[i].caches || path[0] != '/')
+            continue;
+        struct keel_undo_message message = {.kind = KEEL_UNDO_PUT_BACK};
+        stpcpy(message.text, path);
+        keel_undo_tell_host(undo, (int)i, &message);
     }
 }
 
@@ -82,24 +99,31 @@ void keel_undo_add_host(struct keel_undo *undo, int host, const char *name)
     keel_undo_tell_host(undo, host, &setup);
 }
 
+static bool hold_back(const struct keel_undo_host *host, const char *path, struct keel_error *why)
+{
+    if (!path)
+        return false;
+    keel_fail(why, KEEL_ERR_BUSY,
+              "the ranks of %s cannot go on elsewhere, since they have written %s, which only that host has",
+              host->name, path);
+    return true;
+}
+
 bool keel_undo_may_leave_host(struct keel_undo *undo, int host, struct keel_error *why)
 {
     const struct keel_undo_host *found = find_host(undo, host);
-    if (!found || !found->anchor)
-        return true;
-    keel_fail(why, KEEL_ERR_BUSY,
-              "the ranks of %s cannot go on elsewhere, since they have written %s, which only that host has",
-              found->name, found->anchor);
-    return false;
+    return !found || !hold_back(found, found->anchor ? found->anchor : found->changed, why);
 }
 
 void keel_undo_drop_host(struct keel_undo *undo, int host)
 {
     struct keel_error why;
-    if (!keel_undo_may_leave_host(undo, host, &why))
+    struct keel_undo_host *found = find_host(undo, host);
+    if (!found)
+        return;
+    if (hold_back(found, found->anchor, &why))
         replace(&undo->stranded, why.text);
-    if (find_host(undo, host))
-        clear_host(&undo->hosts[host]);
+    clear_host(found);
 }
 
 static enum keel_verdict read_probe(const struct keel_undo_message *message)
@@ -142,13 +166,15 @@ static enum keel_verdict judge(struct keel_undo_host *host, const struct keel_un
 }
 
 /* Gives the inode the key that it has here. The relay checks afterwards that the path has stayed its. */
-static void translate(struct keel_file_question *question)
+static enum keel_route translate(struct keel_file_question *question)
 {
     struct statx status;
     keel_sight_refresh(question->paths);
     keel_sight_refresh(keel_other_path(question->paths));
-    if (question->inode && keel_inspect(AT_FDCWD, question->paths, &status))
-        question->inode = keel_inode_key(&status);
+    if (!question->inode || !keel_inspect(AT_FDCWD, question->paths, &status))
+        return KEEL_ROUTE_OTHER_CACHE;
+    question->inode = keel_inode_key(&status);
+    return KEEL_ROUTE_BY_PATH;
 }
 
 static void enter_look(struct keel_undo *undo, const struct keel_file_question *question, bool shared)
@@ -173,6 +199,7 @@ static void note_private_change(struct keel_undo *undo, struct keel_undo_host *h
                   question->rank, question->paths, host->name);
         keel_undo_lose(undo, question->rank, text.text);
     }
+    replace(&host->changed, question->paths);
     if (host->warned)
         return;
     host->warned = true;
@@ -212,13 +239,13 @@ static void take_question(struct keel_undo *undo, int number, struct keel_undo_m
     if (verdict == KEEL_FILE_ASTRAY && keel_question_only_reads(question))
         verdict = KEEL_FILE_SHARED;
     /* Even one kernel may have mounted a network file system twice. */
-    const bool by_path = verdict == KEEL_FILE_SHARED && (foreign || !message->sight.own_disk);
-    if (by_path)
-        translate(question);
+    const bool cached = verdict == KEEL_FILE_SHARED && (foreign || !message->sight.own_disk);
+    const enum keel_route route = cached ? translate(question) : KEEL_ROUTE_SAME_CACHE;
+    host->caches |= cached;
     if (question->deed == KEEL_FILE_LOOK)
         enter_look(undo, question, verdict == KEEL_FILE_SHARED);
     if (verdict == KEEL_FILE_SHARED) {
-        keel_undo_hear_far(undo, (struct keel_far_asker){number, message->ticket, by_path}, question);
+        keel_undo_hear_far(undo, (struct keel_far_asker){number, message->ticket, route}, question);
         return;
     }
     if (verdict == KEEL_FILE_ASTRAY)

@@ -19,9 +19,10 @@ enum keel_undo_message_kind {
 
     /* From the coordinator. */
     KEEL_UNDO_SETUP,     /* checkpoint, limit_bytes, replay, text: the job's address */
-    KEEL_UNDO_REPLY,     /* ticket, verdict; answer and foreign, if the file is shared */
+    KEEL_UNDO_REPLY,     /* ticket, verdict; answer and route, if the file is shared */
     KEEL_UNDO_HEARD,     /* rank, alarms */
     KEEL_UNDO_COMMITTED, /* checkpoint */
+    KEEL_UNDO_PUT_BACK,  /* text: a path that the coordinator has changed */
     KEEL_UNDO_RANK,      /* rank */
     KEEL_UNDO_CAUGHT_UP, /* rank */
     KEEL_UNDO_ALL,
@@ -34,6 +35,13 @@ enum keel_verdict {
     KEEL_FILE_UNPROBED, /* ask again, with a probe */
 };
 
+/* How the coordinator has come to a shared file. */
+enum keel_route {
+    KEEL_ROUTE_SAME_CACHE,
+    KEEL_ROUTE_OTHER_CACHE,
+    KEEL_ROUTE_BY_PATH, /* likewise, and it has taken the inode that it found there for the one asked about */
+};
+
 struct keel_undo_message {
     uint32_t kind;
     int32_t rank;
@@ -41,7 +49,7 @@ struct keel_undo_message {
     uint32_t verdict, alarms;
     uint8_t probed, replay;
     uint8_t stalled; /* it is waiting for a replay on its own host */
-    uint8_t foreign; /* the hosts have different kernels, so the inode was found by its path */
+    uint8_t route;
     struct keel_file_answer answer;
     struct keel_sight sight;
     struct keel_file_question question; /* sent up to the end of its paths, which the text follows */

@@ -73,7 +73,7 @@ struct keel_undo_rank {
 struct keel_far_asker {
     int host;
     uint64_t ticket; /* by which its relay knows the question */
-    bool foreign;    /* as in struct keel_undo_message */
+    enum keel_route route;
 };
 
 /* A process with a question. */
@@ -192,6 +192,7 @@ void keel_undo_hang_up(struct keel_undo *undo, int rank);
 
 void keel_undo_tell_host(struct keel_undo *undo, int host, struct keel_undo_message *message);
 void keel_undo_tell_hosts(struct keel_undo *undo, enum keel_undo_message_kind kind, int rank);
+void keel_undo_tell_put_back(struct keel_undo *undo, const char *path);
 void keel_undo_forget_hosts(struct keel_undo *undo);
 
 #endif

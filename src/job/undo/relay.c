@@ -205,18 +205,27 @@ void keel_relay_renew(struct keel_relay *relay, uint64_t deadline_ns)
         relay->undo->ledgers[rank].lease_ns = deadline_ns;
 }
 
-/* The coordinator has taken the path for the inode. Returns whether that still holds. */
-static bool note_foreign(struct keel_relay *relay, const struct keel_file_question *question)
+static bool path_still_leads_to_inode(const struct keel_file_question *question)
+{
+    struct statx status;
+    return keel_inspect(AT_FDCWD, question->paths, &status) && keel_inode_key(&status) == question->inode;
+}
+
+/* For a shared file that the two hosts see through different caches. */
+static void reconcile(struct keel_relay *relay, const struct keel_file_question *question,
+                      struct keel_undo_message *reply)
 {
     const char *path = question->paths, *other = keel_other_path(path);
-    struct statx status;
+    if (question->deed == KEEL_FILE_WRITE && reply->route == KEEL_ROUTE_BY_PATH &&
+        !path_still_leads_to_inode(question))
+        reply->answer.again = true;
+    if (reply->answer.again)
+        keel_sight_refresh(path);
     if (keel_question_only_reads(question) || !*path)
-        return true;
+        return;
     keel_undo_add_path(&relay->cached, path);
     if (*other)
         keel_undo_add_path(&relay->cached, other);
-    return question->deed != KEEL_FILE_WRITE ||
-           (keel_inspect(AT_FDCWD, path, &status) && keel_inode_key(&status) == question->inode);
 }
 
 static void take_reply(struct keel_relay *relay, struct keel_undo_message *message)
@@ -233,10 +242,8 @@ static void take_reply(struct keel_relay *relay, struct keel_undo_message *messa
         keel_undo_consider(relay->undo, caller);
         return;
     }
-    if (message->foreign && !note_foreign(relay, &caller->question))
-        message->answer.again = true;
-    if (message->foreign && message->answer.again)
-        keel_sight_refresh(caller->question.paths);
+    if (message->route != KEEL_ROUTE_SAME_CACHE)
+        reconcile(relay, &caller->question, message);
     keel_undo_reply(relay->undo, caller, &message->answer);
 }
 
@@ -246,13 +253,6 @@ static void begin_anew(struct keel_relay *relay)
     relay->search_ns = 0;
     for (int rank = 0; rank < relay->config.ranks; rank++)
         relay->told[rank] = (struct standing){.present = relay->told[rank].present};
-}
-
-/* The coordinator has changed these behind this host's back. */
-static void refresh(struct keel_relay *relay)
-{
-    KEEL_LIST_EACH(link, &relay->cached.list)
-        keel_sight_refresh(KEEL_CONTAINER_OF(link, struct keel_undo_entry, link)->path);
 }
 
 static void set_up(struct keel_undo *undo, const struct keel_undo_message *message)
@@ -285,14 +285,15 @@ enum keel_status keel_relay_take(struct keel_relay *relay, const void *bytes, si
         begin_anew(relay);
         keel_undo_committed(undo, message.checkpoint);
         break;
+    case KEEL_UNDO_PUT_BACK:
+        keel_sight_refresh(message.text);
+        break;
     case KEEL_UNDO_RANK:
-        refresh(relay);
         return keel_undo_rank(undo, message.rank, why);
     case KEEL_UNDO_CAUGHT_UP:
         keel_undo_caught_up(undo, message.rank);
         break;
     case KEEL_UNDO_ALL:
-        refresh(relay);
         begin_anew(relay);
         return keel_undo_all(undo, why);
     default:

@@ -101,7 +101,7 @@ static void answer(struct keel_undo *undo, struct keel_caller *caller)
     keel_undo_tell_host(undo, caller->asker.host,
                         &(struct keel_undo_message){.kind = KEEL_UNDO_REPLY,
                                                     .ticket = caller->asker.ticket,
-                                                    .foreign = caller->asker.foreign,
+                                                    .route = (uint8_t)caller->asker.route,
                                                     .answer = reply});
     hang_up(undo, caller);
 }

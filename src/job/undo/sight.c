@@ -1,5 +1,6 @@
 #include "job/undo/sight.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
@@ -112,5 +113,8 @@ void keel_sight_refresh(const char *path)
         return;
     snprintf(folder, sizeof folder, "%s", path);
     statx(AT_FDCWD, dirname(folder), AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &status);
-    statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &status);
+    /* No folder can be linked, but before it refuses, the kernel looks the name up as for an exclusive
+     * creation, which trusts no cache. */
+    if (link("/", path) < 0 && errno == EEXIST)
+        statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &status);
 }

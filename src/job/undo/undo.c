@@ -220,6 +220,9 @@ static enum keel_status apply(struct keel_undo *undo, uint64_t number, struct ke
                   record.paths);
         keel_undo_warn(undo, warning.text);
     }
+    keel_undo_tell_put_back(undo, record.paths);
+    if (record.kind == KEEL_RECORD_MOVED)
+        keel_undo_tell_put_back(undo, keel_other_path(record.paths));
     if (!keel_records_retire(&undo->records, number))
         return keel_fail(why, KEEL_ERR_SYSTEM, "cannot write to the store's undo records: %s",
                          strerror(errno));
@@ -268,7 +271,10 @@ static bool rewind_file(struct keel_undo *undo, struct keel_undo_file *file, int
     /* The old size is for a rollback alone now. */
     if (file->size_record < undo->records.count)
         undo->records.places[file->size_record].rank = KEEL_UNDO_EVERY_RANK;
-    return keel_withdraw_writes(file->entry.path, &use->written, file->size, others_end);
+    if (!keel_withdraw_writes(file->entry.path, &use->written, file->size, others_end))
+        return false;
+    keel_undo_tell_put_back(undo, file->entry.path);
+    return true;
 }
 
 enum keel_status keel_undo_rank(struct keel_undo *undo, int rank, struct keel_error *why)

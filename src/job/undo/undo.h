@@ -86,11 +86,12 @@ void keel_undo_add_host(struct keel_undo *undo, int host, const char *name);
 /* A message from that host's relay, at any alignment. */
 void keel_undo_from_host(struct keel_undo *undo, int host, const void *bytes, size_t size);
 
-/* Whether its ranks can go on elsewhere from the last checkpoint: not if they keep files on its own disks. */
+/* Whether its ranks can go on elsewhere from a checkpoint taken now: not if they keep files on its own disks.
+ */
 bool keel_undo_may_leave_host(struct keel_undo *undo, int host, struct keel_error *why);
 
 /* It is lost or evacuated. Follow that with keel_undo_all, not before its lease has run out or its ranks are
- * known to be dead; this fails if they could not leave. */
+ * known to be dead; that fails if the last checkpoint needs such files. */
 void keel_undo_drop_host(struct keel_undo *undo, int host);
 
 #endif
