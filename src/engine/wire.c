@@ -3,16 +3,23 @@
 #include "base/clock.h"
 #include "engine/state.h"
 
-enum { BATCH_BYTES = 56 * 1024, PACKETS_PER_PUMP = 64 };
+enum { BATCH_BYTES = 56 * 1024, PACKETS_PER_PUMP = 64, LOOKS_PER_CHECK = 64 };
 
 #define RECONNECT_NS (20 * KEEL_MS)
+#define CHECK_NS (500 * KEEL_MS)
+
+enum {
+    FLAG_CHECK = 1, /* everything before this place was sent long ago */
+    FLAG_AGAIN = 2, /* the answer, if some of that is missing */
+};
 
 struct header {
     uint64_t password;
     int32_t from, to;
     uint64_t ordinal; /* of the body's segment */
-    uint64_t offset;  /* of the body in it */
-    uint64_t credit;  /* for the opposite channel: the segments that have been taken whole */
+    uint32_t offset;  /* of the body in it */
+    uint32_t flags;
+    uint64_t credit; /* for the opposite channel: the segments that have been taken whole */
 };
 
 _Static_assert(sizeof(struct header) == KEEL_PACKET_HEADER_BYTES, "the header is all of a packet's");
@@ -49,6 +56,8 @@ static struct keel_line *use_line(struct keel_engine *engine, int rank)
     if (!line->used) {
         line->used = true;
         line->version = line->retry_ns = 0;
+        line->flags_due = line->promised_offset = 0;
+        line->promised_ordinal = 0;
         keel_cursor_init(&line->out, engine->log.rank, rank, false);
         back_to_credit(engine, rank);
         keel_list_append(&engine->wire.used, &line->among_used);
@@ -116,14 +125,15 @@ static bool send_packet(struct keel_engine *engine, int rank)
     bool sealed;
     keel_cursor_pin(out, &engine->log.shelf);
     const size_t bytes = measure_stretch(out, &sealed);
-    if (!bytes && !line->credit_due)
+    if (!bytes && !line->credit_due && !line->flags_due)
         return false;
 
     const struct header header = {.password = keel_arena_shape(arena_of(engine))->password,
                                   .from = engine->log.rank,
                                   .to = rank,
                                   .ordinal = out->ordinal,
-                                  .offset = keel_cursor_offset(out),
+                                  .offset = (uint32_t)keel_cursor_offset(out),
+                                  .flags = line->flags_due,
                                   .credit = engine->peers[rank].in.ordinal};
     const enum keel_send_outcome outcome =
         wire->transport->ops->send(wire->transport, rank, (const char *)&header, out->at, bytes);
@@ -135,6 +145,9 @@ static bool send_packet(struct keel_engine *engine, int rank)
     }
     wire->moved++;
     line->credit_due = false;
+    line->flags_due = 0;
+    if (bytes)
+        line->periods_to_check = 2;
     line->held_bytes = 0;
     if (sealed) {
         out->slot = atomic_load(&keel_arena_slot(arena_of(engine), out->owner, out->slot)->next);
@@ -149,7 +162,8 @@ static bool send_packet(struct keel_engine *engine, int rank)
 static void ship(struct keel_engine *engine, int rank)
 {
     /* A peer that has only ever sent to this rank is connected to when its first credit is due. */
-    if (!engine->log.streams[rank].opened && !engine->peers[rank].in.ordinal)
+    if (!engine->log.streams[rank].opened && !engine->peers[rank].in.ordinal &&
+        !engine->peers[rank].line.flags_due)
         return;
     if (!keep_connected(engine, rank)) {
         engine->wire.backlog = true;
@@ -198,6 +212,19 @@ static void take_credit(struct keel_engine *engine, int rank, uint64_t credit)
         back_to_credit(engine, rank);
 }
 
+static void take_flags(struct keel_engine *engine, struct header header)
+{
+    struct keel_line *line = &engine->peers[header.from].line;
+    if (header.flags & FLAG_AGAIN) {
+        back_to_credit(engine, header.from);
+        engine->wire.backlog = true;
+    }
+    if (header.flags & FLAG_CHECK) {
+        line->promised_ordinal = header.ordinal;
+        line->promised_offset = header.offset;
+    }
+}
+
 static void file_packet(struct keel_engine *engine, struct keel_packet *packet)
 {
     struct keel_wire *wire = &engine->wire;
@@ -207,8 +234,10 @@ static void file_packet(struct keel_engine *engine, struct keel_packet *packet)
                       header.from < arena_of(engine)->ranks && engine->peers[header.from].far &&
                       header.offset <= KEEL_PACKET_MAX_BODY;
     struct keel_line *line = ours ? use_line(engine, header.from) : NULL;
-    if (ours)
+    if (ours) {
         take_credit(engine, header.from, header.credit);
+        take_flags(engine, header);
+    }
     if (!ours || !packet->bytes) {
         wire->transport->ops->release(wire->transport, packet);
         return;
@@ -245,6 +274,25 @@ static void receive(struct keel_engine *engine, int most_packets)
     }
     for (int rank; (rank = transport->ops->broken(transport)) >= 0;)
         note_break(engine, &engine->peers[rank].line);
+}
+
+void keel_wire_check(struct keel_engine *engine)
+{
+    struct keel_wire *wire = &engine->wire;
+    const uint64_t now_ns = wire->now_ns();
+    if (now_ns < wire->check_ns)
+        return;
+    wire->check_ns = now_ns + CHECK_NS;
+    KEEL_LIST_EACH(link, &wire->used) {
+        struct keel_peer *peer = peer_using(link);
+        struct keel_line *line = &peer->line;
+        const struct header promised = {.ordinal = line->promised_ordinal, .offset = line->promised_offset};
+        if (line->periods_to_check && !--line->periods_to_check)
+            line->flags_due |= FLAG_CHECK;
+        if (is_after(promised, peer->in.ordinal, keel_cursor_offset(&peer->in)) && !line->ready)
+            line->flags_due |= FLAG_AGAIN;
+        wire->backlog |= line->flags_due != 0;
+    }
 }
 
 void keel_wire_pump(struct keel_engine *engine)
@@ -303,6 +351,8 @@ static bool find_ready(struct keel_engine *engine, struct keel_input *input)
 
 bool keel_wire_find(struct keel_engine *engine, struct keel_input *input)
 {
+    if (KEEL_UNLIKELY(++engine->wire.looks % LOOKS_PER_CHECK == 0))
+        keel_wire_check(engine);
     ship_all(engine);
     if (find_ready(engine, input))
         return true;

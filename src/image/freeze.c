@@ -36,6 +36,7 @@ static struct {
     uint64_t signal_mask;    /* the freezer's */
 } freeze;
 
+static _Thread_local __attribute__((tls_model("initial-exec"))) bool spared;
 static void (*_Atomic request_handler)(void);
 static struct keel_signal_action library_action;
 
@@ -69,7 +70,7 @@ static void await_thaw(unsigned round)
 {
     while (freeze.round == round)
         sleep_on(&freeze.round, round, NULL);
-    if (freeze.dismissed) {
+    if (freeze.dismissed && !spared) {
         keel_thread_detach();
         KEEL_SYS(exit, 0);
     }
@@ -116,6 +117,7 @@ static void stop_here(void)
         return;
     }
     keel_thread_save(&stop.thread);
+    stop.thread.spared = spared;
     if (keel_machine_call(&stop.thread.context, arrive_and_wait, &stop, NULL)) {
         restore_self(&stop.thread);
         await_thaw(stop.round);
@@ -321,12 +323,20 @@ void keel_frozen_dismiss(void)
         KEEL_SYS(sched_yield);
 }
 
+void keel_image_spare_thread(void)
+{
+    spared = true;
+}
+
 bool keel_image_end_others(void)
 {
-    const bool any = freeze.stopped;
+    long staying = 0;
+    for (const struct keel_thread *thread = freeze.self.next; thread; thread = thread->next)
+        staying += thread->spared;
+    const bool any = freeze.stopped > staying;
     freeze.dismissed = true;
     release_others();
-    while (count_threads() > (freeze.self.leads ? 1 : 2)) /* the main thread stays listed */
+    while (count_threads() > staying + (freeze.self.leads ? 1 : 2)) /* the main thread stays listed */
         KEEL_SYS(sched_yield);
     freeze.dismissed = false;
     KEEL_SYS(rt_sigprocmask, SIG_SETMASK, &freeze.signal_mask, 0, sizeof freeze.signal_mask);

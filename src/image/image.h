@@ -37,6 +37,7 @@ void keel_image_thaw(void);
 /* In place of a thaw: ends the stopped threads where they stand, as the process's exit would. Returns whether
  * there were any; the locks that they held stay locked. */
 bool keel_image_end_others(void);
+void keel_image_spare_thread(void); /* the calling thread is not among those ended */
 
 struct keel_range {
     void *start;

@@ -38,6 +38,10 @@ enum keel_status keel_image_freeze(struct keel_error *why)
     return unsupported(why);
 }
 
+void keel_image_spare_thread(void)
+{
+}
+
 void keel_image_thaw(void)
 {
 }

@@ -1,8 +1,8 @@
 /* Transports: packets between ranks, and direct access to their memory.
  *
  * A transport delivers each packet at most once, whole, and in any order. It loses packets only when a
- * connection breaks or a process dies, and need not notice either: the agents detect failures, and the
- * engine sends again. One thread uses it at a time. Only opening and closing block, and nothing
+ * connection breaks or a process dies, and need not notice either: the agents detect failures, the engine
+ * finds gaps, and it sends again. One thread uses it at a time. Only opening and closing block, and nothing
  * aborts the process, whatever becomes of a peer. */
 #ifndef KEEL_TRANSPORT_TRANSPORT_H
 #define KEEL_TRANSPORT_TRANSPORT_H

@@ -15,4 +15,17 @@ foreach(source ${sources})
     set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endforeach()
 
+function(keel_network_stub age minor)
+    add_library(stub-${minor} MODULE stubs/network.c)
+    target_compile_definitions(stub-${minor} PRIVATE MINOR=${minor})
+    set_target_properties(stub-${minor} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    target_compile_definitions(unit-transport_loading PRIVATE STUB_${age}="$<TARGET_FILE:stub-${minor}>")
+    add_dependencies(unit-transport_loading stub-${minor})
+endfunction()
+
+keel_network_stub(OLD 5)
+keel_network_stub(NEW 99)
+target_compile_definitions(unit-transport_loading PRIVATE SKIPPED=77)
+set_tests_properties(transport_loading PROPERTIES SKIP_RETURN_CODE 77)
+
 target_link_options(unit-engine_storm PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free)
