@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+
 from cluster import Cluster, obstacle
 from harness import KEEL, Job, Result, Word, is_alive, program, wait_until
 from test_files import OFTEN, SELDOM, Trial, tree, undisturbed
@@ -55,7 +56,7 @@ def give_own_kernels(cluster: Cluster) -> None:
 
 
 def mount_by_fuse(cluster: Cluster, folder: Path, *hosts: str) -> None:
-    """Each of these then has the folder as from a network file system, with a device and a cache of its own."""
+    """Each then has the folder as from a network file system, with its own device and cache."""
     if not shutil.which("bindfs") or not os.access("/dev/fuse", os.W_OK):
         pytest.skip("this needs bindfs and /dev/fuse")
     for host in hosts:
@@ -154,15 +155,19 @@ def test_shared_files_go_back_when_a_host_is_lost(cluster: Cluster, tmp_path: Pa
         job.finish()
 
 
-def test_a_rank_whose_agent_is_frozen_stops_writing(cluster: Cluster, tmp_path: Path) -> None:
+def test_a_process_that_outlives_its_agent_dies_when_the_lease_ends(cluster: Cluster, tmp_path: Path) -> None:
     trial = Trial(tmp_path)
-    with start(cluster, trial, *FRAIL, program("files_shared"), "counting") as job:
-        count_past_a_checkpoint(cluster, job, trial.folder / "log1")
-        old = job.pid(1)
-        (agent,) = set(cluster.processes("two")) - {old}
+    stray = "echo $$ > stray$KEEL_RANK; while echo x; do sleep 0.01; done > strays$KEEL_RANK"
+    wrapper = ("sh", "-c", f"setsid --fork sh -c '{stray}' < /dev/null 2> /dev/null; exec \"$@\"", "sh")
+    with start(cluster, trial, *FRAIL, *wrapper, program("files_shared"), "counting") as job:
+        job.wait_until((trial.folder / "strays1").exists, "the stray process")
+        job.wait_until((trial.folder / "log1").exists, "the counting")
+        pid = int((trial.folder / "stray1").read_text())
+        agent = int(Path(f"/proc/{job.pid(1)}/stat").read_text().rpartition(") ")[2].split()[1])
+        assert agent in cluster.processes("two")
         os.kill(agent, signal.SIGSTOP)
         job.wait_event("started", rank=1, host="spare")
-        wait_until(lambda: not is_alive(old), "the end of the old rank")
+        wait_until(lambda: not is_alive(pid), "the end of the stray process")
         (trial.marks / "enough").touch()
         job.finish()
 
