@@ -6,6 +6,7 @@ import signal
 import subprocess
 
 import pytest
+
 from cluster import Cluster, obstacle
 from harness import KEEL, is_alive, program, wait_until
 from steering import assert_right, close_gate, open_gate, ring, wait_at
@@ -189,14 +190,16 @@ def test_host_lost_together_with_the_spare(cluster, tmp_path):
 
 def test_host_lost_while_it_sends_its_checkpoint(cluster, tmp_path):
     store = tmp_path / "store"
-    with cluster.job(tmp_path, *SPARE, "--store", store, *gated_ring(size=8 << 20)) as job:
-        wait_at(job, tmp_path, 5, 0)
-        # Its images would take half a minute.
-        cluster.run("two", *SLOW_LINK, "10mbit")
+    with cluster.job(tmp_path, *SPARE, "--store", store, *gated_ring("all:3:gate", size=2 << 20)) as job:
+        for rank in range(4):
+            wait_at(job, tmp_path, 3, rank)
+        # Its images would take a quarter of a minute.
+        cluster.run("two", *SLOW_LINK, "5mbit")
         line = [*cluster.enter("head"), KEEL, "checkpoint", store]
         with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE):
             job.wait_until(lambda: list(store.glob("b.*.[23]")), "a piece of the checkpoint")
             cluster.lose("two")
+            open_gate(tmp_path, 3)
             result = finish_ring(job, tmp_path)
     assert "rolling all ranks back to checkpoint 1" in result.stderr
     assert places(result) == ["one", "one", "spare", "spare"]

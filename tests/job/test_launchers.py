@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from cluster import Cluster, obstacle, tool
 from harness import BUILD, KEEL, Job, keel, wait_until
 from steering import assert_right, open_gate, ring, wait_at
@@ -56,7 +57,7 @@ def serve(cluster, host, *words):
 
 
 def assert_arrives_as_given(start, tmp_path):
-    folder = tmp_path / "a folder's \"name\""
+    folder = tmp_path / 'a folder\'s "name"'
     folder.mkdir()
     with start(folder, sys.executable, "-c", REPORT, *AWKWARD, env={"AWKWARD": "|".join(AWKWARD)}) as job:
         reports = sorted(json.loads(line) for line in job.finish().stdout.splitlines())
@@ -92,8 +93,14 @@ def test_real_ssh(cluster, tmp_path):
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
     for host in ("one", "two"):
         cluster.run(host, "sh", "-ec", "mount -t tmpfs run /run; mkdir /run/sshd")
-        options = [f"AuthorizedKeysFile={key}.pub", "StrictModes=no", f"ListenAddress={cluster.address(host)}"]
-        serve(cluster, host, tool("sshd"), "-De", "-f/dev/null", "-h", key, *(f"-o{text}" for text in options))
+        options = [
+            f"AuthorizedKeysFile={key}.pub",
+            "StrictModes=no",
+            f"ListenAddress={cluster.address(host)}",
+        ]
+        serve(
+            cluster, host, tool("sshd"), "-De", "-f/dev/null", "-h", key, *(f"-o{text}" for text in options)
+        )
         wait_until(lambda host=host: cluster.run(host, "ss", "-Hltn").stdout, "sshd")
     # Keel's own choice of launcher, with this test's keys in place of the user's.
     public = Path(f"{key}.pub").read_text()

@@ -70,7 +70,7 @@ struct keel_fleet {
 };
 
 #define KEEL_EACH_HOST(host, fleet) \
-    for (struct keel_host *host = (fleet)->hosts; host < (fleet)->hosts + (fleet)->host_count; host++)
+    for (struct keel_host * (host) = (fleet)->hosts; (host) < (fleet)->hosts + (fleet)->host_count; (host)++)
 
 static inline struct keel_host *keel_host_of(const struct keel_fleet *fleet, int rank)
 {

@@ -48,7 +48,7 @@ uint64_t keel_machine_id(void)
     uint64_t id = 0;
     sched_getaffinity(0, sizeof usable, &usable);
     if (keel_buffer_read_file(&facts, "/proc/sys/kernel/random/boot_id") &&
-        keel_buffer_append(&facts, &usable, sizeof usable))
+        keel_buffer_append(&facts, &usable, sizeof usable) && facts.bytes)
         id = XXH64(facts.bytes, facts.size, 0);
     keel_buffer_free(&facts);
     return id;
