@@ -50,7 +50,20 @@ def two_hosts(folder: Path) -> Iterator[Link]:
     with ExitStack() as stack:
         pids = [str(start_host(stack, name, names_file)) for name in HOSTS]
         enter = {
-            name: ("taskset", "-c", str(core), "nsenter", "-t", pid, "-n", "-u", "-m", "env", "-C", str(folder))
+            name: (
+                "taskset",
+                "-c",
+                str(core),
+                "nsenter",
+                "-t",
+                pid,
+                "-n",
+                "-u",
+                "-m",
+                "env",
+                "-C",
+                str(folder),
+            )
             for name, core, pid in zip(HOSTS, cores, pids, strict=False)
         }
         pair = ["link", "add", DEVICE, "type", "veth", "peer", "name", DEVICE, "netns", pids[1]]
@@ -58,6 +71,9 @@ def two_hosts(folder: Path) -> Iterator[Link]:
         for name in HOSTS:
             batch = f"address add {addresses[name]}/24 dev {DEVICE}\nlink set {DEVICE} up\nlink set lo up\n"
             subprocess.run([*enter[name], "ip", "-batch", "-"], input=batch, text=True, check=True)
+        for name in HOSTS:  # the kernel takes a moment to call a link running
+            wait = f"until grep -q up /sys/class/net/{DEVICE}/operstate; do sleep 0.05; done"
+            subprocess.run([*enter[name], "timeout", "10", "sh", "-c", wait], check=True)
         shell = folder / "remote"
         cases = "".join(f'{name}) shift; exec {shlex.join(enter[name])} sh -c "$*";;\n' for name in HOSTS)
         shell.write_text(f"#!/bin/sh\ncase $1 in\n{cases}esac\nexit 255\n")
@@ -79,7 +95,9 @@ def mpi_contestants(rig: Rig, link: Link) -> dict[str, Contestant]:
         for transport, (title, _) in LIBRARIES.items()
     }
     if shutil.which("mpicc.openmpi"):
-        options = f"--allow-run-as-root --bind-to none --host {','.join(HOSTS)} --mca pml ob1 --mca btl self,tcp"
+        options = (
+            f"--allow-run-as-root --bind-to none --host {','.join(HOSTS)} --mca pml ob1 --mca btl self,tcp"
+        )
         launcher = (*first, "mpiexec.openmpi", *options.split(), "--mca", "plm_rsh_agent", str(link.shell))
         found["openmpi"] = Contestant("Open MPI on TCP", ("mpicc.openmpi",), launcher)
     return found
@@ -99,7 +117,9 @@ def run_bare(rig: Rig, link: Link, transport: str) -> str:
         sides = []
         for side, name in enumerate(HOSTS):
             command = [*link.enter[name], program, str(side), *([DEVICE] if transport == "ofi" else [])]
-            sides.append(stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, env=environment)))
+            sides.append(
+                stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, env=environment))
+            )
             stack.callback(sides[-1].kill)
         try:
             output = sides[0].communicate(timeout=120)[0]

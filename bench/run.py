@@ -202,7 +202,9 @@ def hosts(rig: Rig) -> None:
         "bandwidth is of 1 MiB messages in one direction. Keel has its default settings and full cover.\n"
     )
     rows = [each for who, transport in bare.items() for each in (row(who), row(mpis.pop(transport), who))]
-    print_table(["", "latency, µs", "to bare", "bandwidth, GB/s", "to bare"], [*rows, *map(row, mpis.values())])
+    print_table(
+        ["", "latency, µs", "to bare", "bandwidth, GB/s", "to bare"], [*rows, *map(row, mpis.values())]
+    )
 
 
 SECTIONS = {each.__name__: each for each in (messages, checkpoint, recovery, stencil, startup, hosts)}

@@ -1,0 +1,48 @@
+"""Transports in real ranks: in images, after restores, and after a move to another host."""
+
+import os
+from pathlib import Path
+
+import pytest
+from cluster import Cluster, obstacle
+from steering import assert_right, open_gate, ring, wait_at
+
+pytestmark = pytest.mark.skipif(bool(obstacle()), reason=str(obstacle()))
+
+HOSTS = ("--hosts", "one:1,two:1", "--spare=spare", "--checkpoint-every=1h")
+NEWER = Path(os.environ.get("KEEL_PEERS", Path.home() / ".cache/keel-peers"), "mpich5/lib")
+SONAMES = {"ucx": "libucp.so.0", "ofi": "libfabric.so.1"}
+
+
+@pytest.mark.parametrize("newer", [False, True])
+@pytest.mark.parametrize("transport", SONAMES)
+def test_restores_and_a_move_are_silent_and_leak_nothing(tmp_path_factory, tmp_path, transport, newer):
+    library = NEWER / SONAMES[transport]
+    if newer and not library.exists():
+        pytest.skip("conda-forge's library is not installed")
+    env = {f"KEEL_{transport.upper()}_LIBRARY": str(library)} if newer else {}
+    gates = (3, 6, 9, 12)
+    program = ring(*(f"0:{gate}:gate" for gate in gates), ranks=2, size=200_000)
+    descriptors = []
+    with (
+        Cluster(tmp_path_factory.mktemp("cluster"), "head", "one", "two", "spare") as cluster,
+        cluster.job(tmp_path, *HOSTS, "--transport", transport, *program, env=env) as job,
+    ):
+        for number, gate in enumerate(gates):
+            wait_at(job, tmp_path, gate, 0)
+            descriptors.append(len(os.listdir(f"/proc/{job.pid(1)}/fd")))
+            cluster.ask(job, "checkpoint")
+            if number < 2:
+                job.kill(1)
+                job.wait_event("started", rank=1, incarnation=number + 2)
+            elif number == 2:
+                cluster.ask(job, "evacuate", "two")
+            open_gate(tmp_path, gate)
+        result = job.finish()
+    assert_right(result.stdout, ranks=2)
+    assert result.named("started", rank=1)[-1]["host"] == "spare"
+    assert "socket" not in result.stderr and "UCX" not in result.stderr and "libfabric" not in result.stderr
+    # Connecting from both ends at once may take two more sockets for a while.
+    assert max(descriptors) <= descriptors[0] + 2
+    sizes = [event["bytes"] for event in result.named("checkpoint")][1:]
+    assert max(sizes) < min(64 << 20, sizes[0] + (4 << 20))
