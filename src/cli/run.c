@@ -5,9 +5,10 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "cli/mpiexec.h"
 #include "job/job.h"
 
-int keel_cli_run(char *const *words)
+static int run(char *const *words)
 {
     struct keel_settings settings;
     struct keel_error why;
@@ -20,15 +21,19 @@ int keel_cli_run(char *const *words)
     if (!status && !*words)
         status = keel_fail(&why, KEEL_ERR_ARGUMENT,
                            "no program was given: keel run [OPTION...] PROGRAM [ARGUMENT...]");
-    for (char *const *word = words; !status && *word; word++)
-        if (!strcmp(*word, ":") && word[1] && (!strcmp(word[1], "-n") || !strcmp(word[1], "-np")))
-            status = keel_fail(
-                &why, KEEL_ERR_UNSUPPORTED,
-                "several programs joined by ':' are not supported; let a script choose by $KEEL_RANK");
     const int result = settings.help ? keel_cli_help("run")
                        : status      ? keel_cli_refuse(&why)
                                      : keel_job_run(&settings, words);
     keel_settings_fini(&settings);
+    return result;
+}
+
+int keel_cli_run(char *const *words)
+{
+    struct keel_command_line line;
+    struct keel_error why;
+    const int result = keel_command_line_init(&line, words, &why) ? keel_cli_refuse(&why) : run(line.words);
+    keel_command_line_fini(&line);
     return result;
 }
 

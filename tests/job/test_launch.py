@@ -55,7 +55,6 @@ def test_crowded_job(tmp_path):
         ("-n 2 --kill 2@1s true", 2, "rank 2"),
         ("--colour true", 2, "'--colour'"),
         ("--hosts a,b true", 2, "--hosts is not supported"),
-        ("-n 1 true : -n 1 true", 2, "':'"),
         ("--events missing/events true", 1, "missing/events"),
         ("--store plain/store true", 1, "plain/store"),
         ("no-such-program", 127, "no-such-program"),

@@ -1,15 +1,27 @@
 /* The attributes of communicators. */
 #include <limits.h>
+#include <stdlib.h>
 
 #include "mpi/bodies.h"
 #include "mpi/comm/comm.h"
 #include "mpi/error/code.h"
 
+/* The launcher sets the variable if the job has several programs. */
+static const int *program_number(void)
+{
+    static int number = -1;
+    if (number < 0) {
+        const char *text = getenv("KEEL_APPNUM");
+        number = text ? (int)strtol(text, NULL, 10) : 0;
+    }
+    return &number;
+}
+
 /* Whether the key is predefined. `*number` is then NULL if it has no value. */
 static bool find_predefined(int keyval, const int **number)
 {
     static const int tag_ub = INT_MAX, host = MPI_PROC_NULL, io = MPI_ANY_SOURCE, zero = 0;
-    static const struct {
+    const struct {
         int keyval;
         const int *number;
     } predefined[] = {
@@ -17,7 +29,7 @@ static bool find_predefined(int keyval, const int **number)
         {MPI_HOST, &host},
         {MPI_IO, &io},
         {MPI_WTIME_IS_GLOBAL, &zero},
-        {MPI_APPNUM, &zero},
+        {MPI_APPNUM, program_number()},
         {MPI_UNIVERSE_SIZE, NULL},
         {MPI_LASTUSEDCODE, &keel_last_error_class},
     };
