@@ -79,9 +79,10 @@ static enum keel_status read_variable(struct reader *reader, const char *option,
     const size_t length = strcspn(text, "=");
     if (!text[length] && meaning == EXPORT)
         return KEEL_OK;
-    if (!length || (!text[length] && !*reader->next))
+    const char *value = text[length] ? text + length + 1 : *reader->next;
+    if (!length || !value)
         return keel_fail(why, KEEL_ERR_ARGUMENT, "%s takes a variable's name and its value", option);
-    const char *value = text[length] ? text + length + 1 : *reader->next++;
+    reader->next += !text[length];
     if (meaning == OWN_VARIABLE && reader->several) {
         fputs("export ", reader->script);
         write_quoted(reader->script, text, length);

@@ -7,7 +7,7 @@ import pytest
 from harness import BUILD, keel, program, run
 from toolchain import output
 
-ODD = "it's $HOME; `a` \"b\" \\"
+ODD = 'it\'s $HOME; `a` "b" \\'
 
 
 def test_several_programs_make_one_job_and_replay(tmp_path):
