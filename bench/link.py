@@ -49,7 +49,7 @@ def two_hosts(folder: Path) -> Iterator[Link]:
     names_file.write_text("127.0.0.1 localhost\n" + "".join(f"{addresses[name]} {name}\n" for name in HOSTS))
     with ExitStack() as stack:
         pids = [str(start_host(stack, name, names_file)) for name in HOSTS]
-        enter = {
+        enter: dict[str, tuple[str, ...]] = {
             name: (
                 "taskset",
                 "-c",

@@ -426,14 +426,18 @@ static bool list_devices(const char *interface, char text[DEVICES_TEXT_BYTES])
 }
 
 /* No patches in the C library, no signal handlers and no output. */
+#ifdef KEEL_LINK_NETWORKS
+#define QUIET_SETTINGS /* too late: UCX would only warn that it has not used them */
+#else
 #define QUIET_SETTINGS                                                                                  \
     "UCX_MEM_EVENTS=n", "UCX_MEMTYPE_CACHE=n", "UCX_HANDLE_ERRORS=none",                                \
         "UCX_ERROR_SIGNALS=", "UCX_DEBUG_SIGNO=0", "UCX_LOG_LEVEL=fatal", "UCX_WARN_UNUSED_ENV_VARS=n", \
-        "UCX_VFS_ENABLE=n"
+        "UCX_VFS_ENABLE=n",
+#endif
 
 static enum keel_status load(struct keel_error *why)
 {
-    enum keel_status status = keel_shelter_enter((const char *[]){QUIET_SETTINGS, NULL}, why);
+    enum keel_status status = keel_shelter_enter((const char *[]){QUIET_SETTINGS NULL}, why);
     if (status)
         return status;
     status = keel_library_load(&library, why);
@@ -444,7 +448,7 @@ static enum keel_status load(struct keel_error *why)
 static enum keel_status start(struct ucx *ucx, const char *devices, struct keel_error *why)
 {
     const char *const settings[] = {
-        QUIET_SETTINGS, devices,
+        QUIET_SETTINGS devices,
         /* Memory shared with other processes does not fit in an image. */
         "UCX_TLS=^sm,self",
         /* Connecting to a silent host would block, and it is the agents who find out that it is silent. */

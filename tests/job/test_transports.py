@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+
 from cluster import Cluster, obstacle
 from steering import assert_right, open_gate, ring, wait_at
 
