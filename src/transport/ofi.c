@@ -359,7 +359,9 @@ static enum keel_status start(struct ofi *ofi, const struct keel_transport_optio
                               struct keel_error *why)
 {
     enum keel_status status = keel_library_load(&library, why);
-    if (status || (status = choose_provider(ofi, options->interface, why)))
+    if (!status)
+        status = choose_provider(ofi, options->interface, why);
+    if (!ofi->info)
         return status;
     const int result = start_endpoint(ofi, options->ranks);
     if (result)

@@ -44,7 +44,7 @@ static inline const char *variant_prepare(const struct variant *variant)
 {
     const bool ucx = strcmp(variant->transport, "ucx") == 0;
     (void)ucx; /* some builds do not ask */
- setenv("UCX_NET_DEVICES", "lo", true);
+    setenv("UCX_NET_DEVICES", "lo", true);
     setenv("FI_PROVIDER", variant->provider ? variant->provider : "tcp,net", true);
     setenv("KEEL_RDMA", variant->rdma ? "on" : "auto", true);
 #ifndef KEEL_HAVE_UCX
