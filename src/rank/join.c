@@ -11,11 +11,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "rank/audit.h"
 #include "rank/hold.h"
 #include "rank/process.h"
 
 #define LONE_LOG_BYTES (16 * KEEL_MIB)
+#define PREFAULT_NS (40 * KEEL_MS)
 
 static const _Atomic uint32_t no_attention;
 
@@ -140,6 +142,15 @@ static enum keel_status check_interposed(struct keel_error *why)
                      "that starts it add to LD_PRELOAD and not replace it, or use --protect none");
 }
 
+/* No log is trimmed before it has this much, and fresh memory costs more than the messages in it. So that
+ * part is got before the first message, unless ranks share cores: then there may be hundreds. */
+static void prefault_log(void)
+{
+    const size_t bytes = keel_min(KEEL_LOG_WORTH_TRIMMING_BYTES, keel_process.shm.arena.segments_bytes / 4);
+    if (keel_log_logging(&keel_process.engine.log) && !keel_process.crowded && keel_self.ranks > 1)
+        keel_shm_prefault(&keel_process.shm, keel_self.rank, bytes, PREFAULT_NS);
+}
+
 enum keel_status keel_rank_join(struct keel_error *why)
 {
     if (keel_process.joined)
@@ -171,8 +182,10 @@ enum keel_status keel_rank_join(struct keel_error *why)
     if (keel_process.protect)
         keel_image_listen(keel_gate_stop_if_asked);
     keel_process_settle();
-    if (stop_now)
+    if (stop_now) {
+        prefault_log();
         keel_checkpoint_first();
+    }
     return KEEL_OK;
 }
 

@@ -2,8 +2,6 @@
  * up the cover until the next checkpoint. */
 #include "recovery/internal.h"
 
-/* A smaller log is cheaper to keep than to trim. */
-#define LEAST_WORTH_TRIMMING_BYTES (32 * KEEL_MIB)
 #define RETRY_SPILL_NS KEEL_MS
 
 enum { MOST_EXPOSURES_COUNTED = 4 };
@@ -88,7 +86,7 @@ void keel_cover_log(struct keel_recovery *recovery, const struct keel_event *eve
     const bool spilt = event->kind == KEEL_EVENT_SPILT;
     const uint64_t spill_bytes = log->capacity_bytes / 2;
     const uint64_t trim_bytes =
-        keel_min(keel_max(LEAST_WORTH_TRIMMING_BYTES, place->image_bytes), spill_bytes);
+        keel_min(keel_max(KEEL_LOG_WORTH_TRIMMING_BYTES, place->image_bytes), spill_bytes);
     if (!recovery->logging)
         return;
     place->spill_full |= spilt && event->text;

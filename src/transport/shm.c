@@ -19,6 +19,7 @@
 /* Newer than some of the headers that Keel is built with. Older kernels answer EINVAL. */
 enum { ADVICE_POPULATE_WRITE = 23, ADVICE_COLLAPSE = 25 };
 
+#define SLOW_HUGE_PAGE_NS (3 * KEEL_MS)
 #define MOST_ARENA_BYTES ((uint64_t)1 << 46) /* half of what a process can map */
 #define MOST_LOG_BYTES ((uint64_t)1 << 44)   /* slots are numbered in 32 bits */
 
@@ -38,7 +39,7 @@ static bool back(void *context, char *start, size_t bytes)
     const struct keel_shm *shm = context;
     const int kept_errno = errno;
     /* One huge page comes several times faster than its small ones. The kernel collapses no empty range. */
-    bool backed = bytes == KEEL_HUGE_PAGE_BYTES && allocate(shm, start, 1) &&
+    bool backed = bytes == KEEL_HUGE_PAGE_BYTES && !shm->small_pages && allocate(shm, start, 1) &&
                   !madvise(start, 1, ADVICE_POPULATE_WRITE) && !madvise(start, bytes, ADVICE_COLLAPSE);
     if (!backed)
         backed = allocate(shm, start, bytes);
@@ -210,6 +211,19 @@ enum keel_status keel_shm_attach(struct keel_shm *shm, int fd, int rank, struct 
          mprotect(keel_arena_segment(arena, rank, 0), arena->segments_bytes, PROT_READ | PROT_WRITE)))
         return keel_fail(why, KEEL_ERR_SYSTEM, "cannot make the log writable: %s", strerror(errno));
     return status;
+}
+
+/* A virtual machine that has handed its free huge pages back to the hypervisor gets them again several times
+ * more slowly than the small ones that it has kept. */
+void keel_shm_prefault(struct keel_shm *shm, int rank, size_t bytes, uint64_t patience_ns)
+{
+    const _Atomic uint32_t *backed = &keel_arena_ledger(&shm->arena, rank)->backed[KEEL_SLOT_LARGE];
+    const uint64_t end_ns = keel_now_ns() + patience_ns;
+    for (uint64_t now_ns; (now_ns = keel_now_ns()) < end_ns &&
+                          *backed * keel_slot_bytes(KEEL_SLOT_LARGE) + KEEL_HUGE_PAGE_BYTES <= bytes &&
+                          keel_arena_grow(&shm->arena, rank, KEEL_SLOT_LARGE);)
+        shm->small_pages |= keel_now_ns() - now_ns > SLOW_HUGE_PAGE_NS;
+    shm->small_pages = false;
 }
 
 void keel_shm_close(struct keel_shm *shm)

@@ -12,6 +12,7 @@ struct keel_shm {
     int fd;
     int doorbell_fd; /* a socket, for waking and being woken; -1 until it is needed */
     bool doorbell_bound;
+    bool small_pages; /* for now, back slots without huge ones */
 };
 
 /* Makes a new arena, all writable. Memory is taken only as logs grow. `log_limit_bytes` is at least
@@ -22,6 +23,9 @@ enum keel_status keel_shm_create(struct keel_shm *shm, int ranks, uint64_t log_l
 /* Maps an arena for one rank, with the other ranks' logs read-only, and owns `fd` from then on. If `shm`
  * comes from an image, the arena takes the address that it had. Allocates nothing. */
 enum keel_status keel_shm_attach(struct keel_shm *shm, int fd, int rank, struct keel_error *why);
+
+/* Gives memory to the first `bytes` of the rank's log, or to as much as can be had within `patience_ns`. */
+void keel_shm_prefault(struct keel_shm *shm, int rank, size_t bytes, uint64_t patience_ns);
 
 void keel_shm_close(struct keel_shm *shm);
 

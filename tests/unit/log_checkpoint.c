@@ -55,7 +55,7 @@ static void renew_arena(void)
     if (arena.base)
         munmap(arena.base, arena.bytes);
     arena.ops = &ops;
-    keel_arena_measure(&arena, (struct keel_shape){RANKS, KEEL_LOG_LEAST_BYTES});
+    keel_arena_measure(&arena, (struct keel_shape){.ranks = RANKS, .log_limit_bytes = KEEL_LOG_LEAST_BYTES});
     arena.base = mmap(NULL, arena.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_true(arena.base != MAP_FAILED);
     spill.size = 0;
