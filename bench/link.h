@@ -37,7 +37,7 @@ static void transfer(int sends, int messages, size_t bytes, uint64_t serial)
     int wrong = 0;
     for (int i = 0; !sends && i < messages; i++)
         for (size_t at = 0; at < bytes; at += LINE_BYTES)
-            wrong |= memcmp(buffers[i] + at, &serial, sizeof serial);
+            wrong |= memcmp(buffers[i] + at, &serial, sizeof serial) != 0;
     require(!wrong, "checking a message");
 }
 

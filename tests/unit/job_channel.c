@@ -127,7 +127,8 @@ static void the_wire_shows_nothing_and_takes_no_repeat(void **state)
     struct side called = {0}, caller = {0};
     int near[2], far[2];
     char bytes[256];
-    assert_false(socketpair(AF_UNIX, SOCK_STREAM, 0, near) || socketpair(AF_UNIX, SOCK_STREAM, 0, far));
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, near), 0);
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, far), 0);
     caller.channel = keel_channel_create(EV_DEFAULT, near[0], &key, KEEL_CHANNEL_CALLER, hooks_of(&caller));
     called.channel = keel_channel_create(EV_DEFAULT, far[0], &key, KEEL_CHANNEL_CALLED, hooks_of(&called));
     while (!called.opened || !caller.opened) {
