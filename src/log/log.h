@@ -102,7 +102,7 @@ static inline void keel_log_commit(struct keel_log *log, int stream, size_t body
 }
 
 /* For the start of a wait: the memory that will be written next, if the rank goes on as it has since its last
- * wait. A log is cold, or shared with its reader's cache, so this is worth fetching meanwhile. The line that
+ * wait. With logging that is cold, so this is worth fetching meanwhile. The line that
  * the reader is polling is left out. */
 static inline struct keel_expected keel_log_expect(struct keel_log *log)
 {

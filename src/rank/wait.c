@@ -60,7 +60,7 @@ static void doze(struct keel_idleness *idleness)
 void keel_idle(struct keel_idleness *idleness)
 {
     if (idleness->polls < SPIN_POLLS && !keel_process.crowded) {
-        if (!idleness->polls++)
+        if (!idleness->polls++ && keel_log_logging(&keel_process.engine.log))
             idleness->cold = keel_log_expect(&keel_process.engine.log);
         if (idleness->cold.at < idleness->cold.end)
             warm(&idleness->cold);
