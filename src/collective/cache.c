@@ -7,8 +7,6 @@
 #include "base/bits.h"
 #include "collective/plan.h"
 
-#define MOST_CACHED_PLAN_BYTES (4 * KEEL_MIB)
-
 /* A persistent plan keeps its tag for life, so those have a range that the others never wrap into. */
 enum { TAGS_OF_A_SORT = 1 << 30 };
 
@@ -72,7 +70,7 @@ __attribute__((noinline)) static struct keel_plan *build(const struct keel_team 
         keel_plan_destroy(plan);
         return NULL;
     }
-    plan->oversized = keel_plan_memory_bytes(plan) > MOST_CACHED_PLAN_BYTES;
+    plan->oversized = keel_plan_is_oversized(plan);
     return plan;
 }
 
@@ -83,10 +81,15 @@ static struct keel_plan *make(struct keel_team *team, const struct keel_collecti
     while (index >= 0 && !fits(cache->plans[index], team, collective))
         index--;
     struct keel_plan *plan = index >= 0 ? take(cache, index) : build(team, collective);
-    if (plan) {
-        plan->team = team;
-        plan->tag = (int32_t)tag;
-        plan->mismatched = false;
+    if (!plan)
+        return NULL;
+    plan->team = team;
+    plan->tag = (int32_t)tag;
+    plan->mismatched = false;
+    plan->offered = team->site && team->site->provider_count && !(collective->flags & KEEL_INTERNAL);
+    if (KEEL_UNLIKELY(plan->offered) && !keel_plan_offer(plan, tag >= TAGS_OF_A_SORT)) {
+        keel_plan_destroy(plan);
+        return NULL;
     }
     return plan;
 }

@@ -32,6 +32,8 @@ enum keel_collective_flag {
     /* Gather, allgather: this member's own block is in `recv` already. Scatter: it stays in `send`.
      * Alltoall: `send` is ignored and `recv` serves as both. Reductions: `send` is `recv`'s memory. */
     KEEL_IN_PLACE = 2,
+    /* Keel's own, not the program's: it is neither offered to providers nor counted. */
+    KEEL_INTERNAL = 4,
 };
 
 /* Roots on the root's side of a two-sided team. The other side gives the root's index. */

@@ -7,6 +7,8 @@
 #include "base/bits.h"
 #include "collective/algorithms.h"
 
+#define MOST_CACHED_PLAN_BYTES (4 * KEEL_MIB)
+
 enum { FIRST_STEP_ROOM = 16, TURNS_IN_FLIGHT = 16 };
 
 static void add_step(struct keel_plan *plan, struct keel_step step)
@@ -83,17 +85,22 @@ void keel_plan_verify_size(struct keel_plan *plan)
                                       .data.bytes = plan->collective.send.first.bytes});
 }
 
-char *keel_plan_scratch(struct keel_plan *plan, size_t bytes)
+bool keel_scratch_reserve(struct keel_scratch *scratch, size_t bytes)
 {
-    assert(plan->scratch_count < KEEL_PLAN_SCRATCHES);
-    struct keel_scratch *scratch = &plan->scratches[plan->scratch_count++];
     if (!scratch->memory || scratch->bytes < bytes) {
         free(scratch->memory);
         scratch->bytes = keel_max(bytes, KEEL_LINE_BYTES);
         /* Zeroed, since an operation may leave padding unwritten, and that is then sent. */
         scratch->memory = calloc(1, scratch->bytes);
-        plan->out_of_memory |= !scratch->memory;
     }
+    return scratch->memory != NULL;
+}
+
+char *keel_plan_scratch(struct keel_plan *plan, size_t bytes)
+{
+    assert(plan->scratch_count < KEEL_PLAN_SCRATCHES);
+    struct keel_scratch *scratch = &plan->scratches[plan->scratch_count++];
+    plan->out_of_memory |= !keel_scratch_reserve(scratch, bytes);
     return scratch->memory;
 }
 
@@ -164,18 +171,19 @@ bool keel_plan_build(struct keel_plan *plan)
     return !plan->out_of_memory && make_room_for_flights(plan);
 }
 
-size_t keel_plan_memory_bytes(const struct keel_plan *plan)
+bool keel_plan_is_oversized(const struct keel_plan *plan)
 {
     size_t bytes = plan->step_room * sizeof *plan->steps + plan->flight_room * sizeof *plan->flights;
     for (int i = 0; i < KEEL_PLAN_SCRATCHES; i++)
         bytes += plan->scratches[i].bytes;
-    return bytes;
+    return bytes + plan->packed.bytes > MOST_CACHED_PLAN_BYTES;
 }
 
 void keel_plan_destroy(struct keel_plan *plan)
 {
     for (int i = 0; i < KEEL_PLAN_SCRATCHES; i++)
         free(plan->scratches[i].memory);
+    free(plan->packed.memory);
     free(plan->flights);
     free(plan->steps);
     free(plan);

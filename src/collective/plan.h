@@ -6,7 +6,7 @@
 #ifndef KEEL_COLLECTIVE_PLAN_H
 #define KEEL_COLLECTIVE_PLAN_H
 
-#include "collective/collective.h"
+#include "collective/provider.h"
 
 enum keel_step_kind {
     KEEL_STEP_SEND,
@@ -42,6 +42,9 @@ struct keel_scratch {
     size_t bytes;
 };
 
+/* Makes it at least so large, and loses what it holds. False if memory ran out. */
+bool keel_scratch_reserve(struct keel_scratch *scratch, size_t bytes);
+
 enum { KEEL_PLAN_SCRATCHES = 8 }; /* the most that any algorithm asks for */
 
 struct keel_plan {
@@ -57,6 +60,7 @@ struct keel_plan {
 
     struct keel_team *team;
     int32_t tag;
+    bool offered; /* to providers: see the last fields */
 
     /* The run. */
     bool running, mismatched;
@@ -78,12 +82,29 @@ struct keel_plan {
     bool out_of_memory;
     int scratch_count;
     size_t unfenced, most_unfenced;
+
+    /* If `offered`. The first `decliners` of the site's providers gave `verdicts`; the next, if there is
+     * one, has `offload`. */
+    int decliners;
+    enum keel_verdict verdicts[KEEL_PROVIDERS];
+    struct keel_offload offload;
+    struct keel_scratch packed;
+    bool starting;
 };
+
+/* Takes steps up to a fence that must wait, and says whether the run is over. */
+bool keel_plan_advance(struct keel_plan *plan);
+
+/* Asks the site's providers, and joins the one that takes the plan. False if memory ran out. */
+bool keel_plan_offer(struct keel_plan *plan, bool persistent);
+
+/* Begins a run of an offered plan, and says whether it is over. */
+bool keel_plan_start_offered(struct keel_plan *plan);
 
 /* Writes the steps for `collective`, `rank`, `size` and `remote_size`. False if memory ran out. */
 bool keel_plan_build(struct keel_plan *plan);
 
-size_t keel_plan_memory_bytes(const struct keel_plan *plan);
+bool keel_plan_is_oversized(const struct keel_plan *plan);
 void keel_plan_destroy(struct keel_plan *plan);
 
 /* What algorithms are written with. If memory runs out, keel_plan_build says so in the end. */

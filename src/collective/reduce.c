@@ -1,10 +1,7 @@
-/* Reduce, allreduce and reduce-scatter.
- *
- * Every algorithm here brackets the operands alike. The first members pair up until a power of two of
- * *leaves* is left, and those are combined as a balanced tree; for six members, ((01)(23))(45). So the
- * bits of a result depend neither on the algorithm nor on the root, and the ranks' order is kept. */
+/* Reduce, allreduce and reduce-scatter. Every algorithm here brackets the operands as tree.h says. */
 #include "base/bits.h"
 #include "collective/algorithms.h"
+#include "collective/tree.h"
 
 #define LEAST_HALVED_BYTES (8 * KEEL_KIB)
 #define LEAST_PIECE_BYTES (8 * KEEL_KIB)
@@ -12,29 +9,6 @@
 #define CACHED_PIECES_BYTES (512 * KEEL_KIB) /* a piece from every member should fit a core's cache */
 
 enum { EVERYONE = -1 }; /* as a root */
-
-struct tree {
-    int leaves, pairs;
-};
-
-static struct tree tree_of(const struct keel_plan *plan)
-{
-    int leaves = 1;
-    while (leaves <= plan->size / 2)
-        leaves *= 2;
-    return (struct tree){.leaves = leaves, .pairs = plan->size - leaves};
-}
-
-/* The first member of a leaf; after the last leaf, the team's size. */
-static int first_member(struct tree tree, int leaf)
-{
-    return leaf < tree.pairs ? 2 * leaf : leaf + tree.pairs;
-}
-
-static int leaf_of(struct tree tree, int member)
-{
-    return member < 2 * tree.pairs ? member / 2 : member - tree.pairs;
-}
 
 /* A node of the tree: members [first, middle) with [middle, end). */
 struct node {
@@ -47,11 +21,11 @@ static struct node pair_node(int leaf)
 }
 
 /* The one above `leaf` whose halves have `span` leaves each. */
-static struct node inner_node(struct tree tree, int leaf, int span)
+static struct node inner_node(struct keel_tree tree, int leaf, int span)
 {
     int first = leaf & ~(2 * span - 1);
-    return (struct node){first_member(tree, first), first_member(tree, first + span),
-                         first_member(tree, first + 2 * span)};
+    return (struct node){keel_tree_member(tree, first), keel_tree_member(tree, first + span),
+                         keel_tree_member(tree, first + 2 * span)};
 }
 
 /* What this member has combined so far. */
@@ -106,8 +80,8 @@ static bool climb(struct keel_plan *plan, struct partial *partial, struct node n
 
 static void reduce_up_tree(struct keel_plan *plan, struct partial *partial, int root)
 {
-    struct tree tree = tree_of(plan);
-    int leaf = leaf_of(tree, plan->rank);
+    struct keel_tree tree = keel_tree_of(plan->size);
+    int leaf = keel_tree_leaf(tree, plan->rank);
     if (leaf < tree.pairs && !climb(plan, partial, pair_node(leaf), root))
         return;
     for (int span = 1; span < tree.leaves; span *= 2)
@@ -116,10 +90,11 @@ static void reduce_up_tree(struct keel_plan *plan, struct partial *partial, int 
     settle(plan, partial);
 }
 
-static void double_among_leaves(struct keel_plan *plan, struct partial *partial, struct tree tree, int leaf)
+static void double_among_leaves(struct keel_plan *plan, struct partial *partial, struct keel_tree tree,
+                                int leaf)
 {
     for (int span = 1; span < tree.leaves; span *= 2) {
-        int peer = first_member(tree, leaf ^ span);
+        int peer = keel_tree_member(tree, leaf ^ span);
         send_value(plan, partial, peer);
         absorb(plan, partial, peer);
     }
@@ -127,7 +102,8 @@ static void double_among_leaves(struct keel_plan *plan, struct partial *partial,
 }
 
 /* Reduce-scatter by halving what each leaf works on, then allgather by the same way back. */
-static void halve_among_leaves(struct keel_plan *plan, struct partial partial, struct tree tree, int leaf)
+static void halve_among_leaves(struct keel_plan *plan, struct partial partial, struct keel_tree tree,
+                               int leaf)
 {
     enum { MOST_ROUNDS = 31 };
     size_t element_bytes = plan->collective.combiner.element_bytes;
@@ -135,7 +111,7 @@ static void halve_among_leaves(struct keel_plan *plan, struct partial partial, s
     struct keel_data given[MOST_ROUNDS];
     int round = 0;
     for (; 1 << round < tree.leaves; round++) {
-        int peer = first_member(tree, leaf ^ 1 << round);
+        int peer = keel_tree_member(tree, leaf ^ 1 << round);
         size_t lower_bytes = partial.bytes / element_bytes / 2 * element_bytes;
         bool keeps_lower = plan->rank < peer;
         size_t kept_at = keeps_lower ? 0 : lower_bytes;
@@ -148,7 +124,7 @@ static void halve_among_leaves(struct keel_plan *plan, struct partial partial, s
         absorb(plan, &partial, peer);
     }
     while (round--) {
-        int peer = first_member(tree, leaf ^ 1 << round);
+        int peer = keel_tree_member(tree, leaf ^ 1 << round);
         keel_plan_send(plan, peer, kept[round]);
         keel_plan_recv(plan, peer, given[round]);
         keel_plan_fence(plan);
@@ -158,10 +134,10 @@ static void halve_among_leaves(struct keel_plan *plan, struct partial partial, s
 /* The second member of a pair hands its operand to the first, and sits out until the result is known. */
 static void allreduce_among_leaves(struct keel_plan *plan, struct partial *partial)
 {
-    struct tree tree = tree_of(plan);
-    int leaf = leaf_of(tree, plan->rank);
+    struct keel_tree tree = keel_tree_of(plan->size);
+    int leaf = keel_tree_leaf(tree, plan->rank);
     struct keel_data result = keel_data_bytes(partial->out, partial->bytes);
-    if (plan->rank != first_member(tree, leaf)) {
+    if (plan->rank != keel_tree_member(tree, leaf)) {
         send_value(plan, partial, plan->rank - 1);
         keel_plan_fence(plan);
         keel_plan_recv(plan, plan->rank - 1, result);
@@ -263,7 +239,7 @@ static void reduce_piece(struct keel_plan *plan, const struct shares *shares, co
     keel_plan_fence(plan);
     if (verifies)
         keel_plan_verify_size(plan);
-    struct tree tree = tree_of(plan);
+    struct keel_tree tree = keel_tree_of(plan->size);
     for (int leaf = 0; leaf < tree.pairs; leaf++)
         combine_node(plan, shares, pair_node(leaf), result);
     for (int span = 1; span < tree.leaves; span *= 2)

@@ -71,9 +71,8 @@ __attribute__((cold)) static void abandon(struct keel_plan *plan)
 
 static void land(struct keel_request *request);
 
-/* Takes steps up to a fence that must wait, and says whether the run is over. Nothing is in flight when
- * it is called, so the flights are used from the first. */
-static bool advance(struct keel_plan *plan)
+/* Nothing is in flight when it is called, so the flights are used from the first. */
+bool keel_plan_advance(struct keel_plan *plan)
 {
     while (plan->next_step < plan->step_count) {
         if (KEEL_UNLIKELY(plan->mismatched) && !plan->tolerant) {
@@ -122,7 +121,7 @@ static void land(struct keel_request *request)
     struct keel_plan *plan = flight->plan;
     if (flight->step->kind == KEEL_STEP_RECV)
         check_size(plan, flight->step, request->message_bytes);
-    if (--plan->in_flight == 0 && advance(plan) && plan->on_done)
+    if (--plan->in_flight == 0 && keel_plan_advance(plan) && plan->on_done)
         plan->on_done(plan, plan->argument);
 }
 
@@ -134,7 +133,8 @@ enum keel_post keel_plan_start(struct keel_plan *plan, keel_plan_fn *on_done, vo
     plan->next_step = 0;
     plan->on_done = on_done;
     plan->argument = argument;
-    return advance(plan) ? KEEL_POST_DONE : KEEL_POST_STARTED;
+    bool over = KEEL_UNLIKELY(plan->offered) ? keel_plan_start_offered(plan) : keel_plan_advance(plan);
+    return over ? KEEL_POST_DONE : KEEL_POST_STARTED;
 }
 
 bool keel_plan_done(void *plan)

@@ -4,9 +4,12 @@
 
 #include <stdint.h>
 
+#include "collective/tally.h"
 #include "engine/engine.h"
 
+struct keel_membership;
 struct keel_plan;
+struct keel_provider;
 
 /* Ranks of the job, in order. A range needs no table. */
 struct keel_members {
@@ -31,19 +34,36 @@ struct keel_plan_cache {
 /* Frees the idle plans. The cache can still be used. */
 void keel_plan_cache_clear(struct keel_plan_cache *cache);
 
-/* A plain value, made with an initialiser, that owns nothing. It stays in place and unchanged while any
- * plan made on it exists. */
+/* What the teams on one engine know of their job. It is fixed before the first plan is made, and stays so
+ * when ranks move, so that all members of a team always choose alike. */
+struct keel_site {
+    const int *hosts; /* for each rank of the job, a number that its host's ranks share; NULL for one host */
+    bool crowded;     /* this rank's host has more ranks than cores */
+    int provider_count;
+    struct keel_provider *providers[KEEL_PROVIDERS]; /* in the order in which they are asked */
+    struct keel_tally tally;
+};
+
+/* Polls the providers that need it, and says whether any has work outstanding. */
+bool keel_site_progress(struct keel_site *site);
+
+/* Made with an initialiser. It stays in place and unchanged from its first plan until keel_team_leave. */
 struct keel_team {
     struct keel_engine *engine;
     struct keel_plan_cache *cache;
-    uint64_t context; /* the same on all members, on both sides; nothing else may use it */
-    int rank;         /* this member's index in `local` */
+    struct keel_site *site; /* NULL: one host, and no providers */
+    uint64_t context;       /* the same on all members, on both sides; nothing else may use it */
+    int rank;               /* this member's index in `local` */
     struct keel_members local;
     struct keel_members remote; /* the other side of a two-sided team; else its size is 0 */
 
-    /* The layer's own, zero at first: how many plans of each sort were made. */
-    uint32_t single_plans, persistent_plans;
+    /* The layer's own, zero at first. */
+    uint32_t single_plans, persistent_plans; /* how many were made */
+    struct keel_membership *memberships[KEEL_PROVIDERS];
 };
+
+/* Tells the providers that this member is done with the team, which has no plans left. It does not wait. */
+void keel_team_leave(struct keel_team *team);
 
 /* The members that a collective's data comes from and goes to. */
 static inline const struct keel_members *keel_team_partners(const struct keel_team *team)

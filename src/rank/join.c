@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "rank/audit.h"
+#include "rank/collectives.h"
 #include "rank/hold.h"
 #include "rank/process.h"
 
@@ -172,6 +173,8 @@ enum keel_status keel_rank_join(struct keel_error *why)
     keel_engine_rewind(&keel_process.engine, keel_process.spill, keel_process.spill_bytes);
     keel_self = (struct keel_place){
         .rank = rank, .ranks = keel_process.shm.arena.ranks, .engine = &keel_process.engine};
+    if ((status = keel_collectives_open(why)))
+        return status;
     keel_process.attention = &keel_process.engine.log.bell->attention;
     keel_process.joined = true;
     pthread_atfork(NULL, NULL, become_child);

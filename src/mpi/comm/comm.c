@@ -9,11 +9,11 @@
 #include "mpi/error/handler.h"
 #include "mpi/p2p/buffer.h"
 #include "mpi/topology/topology.h"
+#include "rank/collectives.h"
 
 enum { WORLD_CONTEXT = 0, SELF_CONTEXT = KEEL_LANES, MINTER_SHIFT = 43 };
 
 struct keel_comm *keel_comm_world, *keel_comm_self;
-struct keel_plan_cache keel_idle_plans;
 
 uint64_t keel_context_mint(void)
 {
@@ -63,6 +63,7 @@ void keel_team_run(struct keel_call *call, struct keel_team *team, struct keel_c
 {
     if (!keel_call_ok(call))
         return;
+    collective.flags |= KEEL_INTERNAL;
     struct keel_plan *plan = keel_plan_make(team, &collective);
     if (!plan) {
         keel_call_fail(call, MPI_ERR_NO_MEM, "no memory for a collective operation");
@@ -92,8 +93,7 @@ void keel_comm_set_context(struct keel_comm *comm, uint64_t context)
 
 static struct keel_team team_of(const struct keel_group *group)
 {
-    return (struct keel_team){
-        .engine = keel_self.engine, .cache = &keel_idle_plans, .rank = group->rank, .local = group->members};
+    return keel_rank_team(group->members, group->rank);
 }
 
 static void add_remote_group(struct keel_call *call, struct keel_comm *comm, struct keel_group *remote)
@@ -124,6 +124,7 @@ static void fill(struct keel_comm *comm, struct keel_group *local, uint64_t cont
 static void destroy(struct keel_object *object)
 {
     struct keel_comm *comm = (struct keel_comm *)object;
+    keel_team_leave(&comm->team);
     keel_subject_use(&comm->subject, NULL);
     keel_group_release(comm->local);
     keel_group_release(comm->remote);

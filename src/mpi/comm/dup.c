@@ -75,6 +75,7 @@ static struct keel_task *fetch_context(struct keel_call *call, struct keel_comm 
     }
     *birth = (struct birth){twin, keel_context_mint()};
     struct keel_collective bcast = keel_bcast(&birth->context, sizeof birth->context, 0);
+    bcast.flags |= KEEL_INTERNAL;
     struct keel_plan *plan = keel_plan_make(keel_comm_everyone(call->comm), &bcast);
     if (!plan) {
         keel_call_fail(call, MPI_ERR_NO_MEM, "no memory for a collective operation");

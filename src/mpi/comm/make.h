@@ -8,8 +8,6 @@
 #include "mpi/comm/comm.h"
 #include "mpi/info/info.h"
 
-extern struct keel_plan_cache keel_idle_plans;
-
 uint64_t keel_context_mint(void);
 
 /* Sets keel_comm_world and keel_comm_self. */

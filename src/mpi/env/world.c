@@ -8,6 +8,7 @@
 #include "mpi/env/model.h"
 #include "mpi/p2p/buffer.h"
 #include "mpi/request/pool.h"
+#include "rank/collectives.h"
 
 _Atomic int keel_open_models;
 _Atomic enum keel_stage keel_world_stage;
@@ -77,7 +78,7 @@ void keel_model_close(void)
 {
     drain_if_last();
     if (--keel_open_models == 0) {
-        keel_plan_cache_clear(&keel_idle_plans);
+        keel_rank_drop_idle_plans();
         keel_rank_may_exit(true);
     }
 }

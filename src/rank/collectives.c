@@ -1,0 +1,39 @@
+#include "rank/collectives.h"
+
+#include <stdlib.h>
+
+#include "collective/provider.h"
+#include "rank/process.h"
+
+static struct keel_plan_cache idle_plans;
+static struct keel_site site;
+
+struct keel_team keel_rank_team(struct keel_members members, int rank)
+{
+    return (struct keel_team){
+        .engine = keel_self.engine, .cache = &idle_plans, .site = &site, .rank = rank, .local = members};
+}
+
+void keel_rank_drop_idle_plans(void)
+{
+    keel_plan_cache_clear(&idle_plans);
+}
+
+static enum keel_status note_hosts(struct keel_error *why)
+{
+    site.crowded = keel_process.crowded;
+    if (!keel_process.networked)
+        return KEEL_OK;
+    int *hosts = calloc((size_t)keel_self.ranks, sizeof *hosts);
+    if (!hosts)
+        return keel_fail(why, KEEL_ERR_NO_MEMORY, "no memory for the hosts of %d ranks", keel_self.ranks);
+    for (int rank = 0; rank < keel_self.ranks; rank++)
+        hosts[rank] = keel_rank_host(rank);
+    site.hosts = hosts;
+    return KEEL_OK;
+}
+
+enum keel_status keel_collectives_open(struct keel_error *why)
+{
+    return note_hosts(why);
+}

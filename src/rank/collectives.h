@@ -1,0 +1,17 @@
+/* The process's collectives: what the teams of all bindings share. Called inside Keel, once joined. */
+#ifndef KEEL_RANK_COLLECTIVES_H
+#define KEEL_RANK_COLLECTIVES_H
+
+#include "collective/collective.h"
+
+/* A team with the job's providers and hosts, in which this process is member `rank`. The caller sets its
+ * context before making a plan, and ends it with keel_team_leave. */
+struct keel_team keel_rank_team(struct keel_members members, int rank);
+
+/* Frees the plans that are kept for reuse. */
+void keel_rank_drop_idle_plans(void);
+
+/* For keel_rank_join, before the first checkpoint. */
+enum keel_status keel_collectives_open(struct keel_error *why);
+
+#endif
