@@ -7,14 +7,17 @@
 static struct keel_query query_of(const struct keel_plan *plan, bool persistent)
 {
     const struct keel_collective *collective = &plan->collective;
-    struct keel_query query = {.kind = collective->kind, .members = plan->size, .persistent = persistent};
+    struct keel_query query = {.kind = collective->kind,
+                               .members = plan->size,
+                               .remote_members = plan->remote_size,
+                               .persistent = persistent};
     if (query.kind == KEEL_BCAST || query.kind == KEEL_REDUCE)
         query.root = collective->root;
     if (query.kind == KEEL_BCAST)
         query.bytes = collective->recv.first.bytes;
     if (query.kind != KEEL_REDUCE && query.kind != KEEL_ALLREDUCE)
         return query;
-    query.bytes = collective->send.first.bytes;
+    query.bytes = (query.root == KEEL_ROOT_HERE ? collective->recv : collective->send).first.bytes;
     query.element_bytes = collective->combiner.element_bytes;
     const struct keel_reduction *reduction = collective->combiner.state;
     if (collective->combiner.apply == keel_reduction_apply && reduction->kernel) {
@@ -30,7 +33,7 @@ static enum keel_verdict ask(const struct keel_provider *provider, const struct 
     if (query->kind != KEEL_BARRIER && query->kind != KEEL_BCAST && query->kind != KEEL_REDUCE &&
         query->kind != KEEL_ALLREDUCE)
         return KEEL_DECLINED_KIND;
-    if (plan->size == 1 || plan->remote_size)
+    if (plan->size == 1 && !plan->remote_size)
         return KEEL_DECLINED_TEAM;
     return provider->ops->query(provider, query);
 }
@@ -49,21 +52,31 @@ static struct keel_membership *membership_of(struct keel_team *team, struct keel
     return membership;
 }
 
+static bool is_root(const struct keel_plan *plan)
+{
+    return plan->offload.query.root == (plan->remote_size ? KEEL_ROOT_HERE : plan->rank);
+}
+
+/* Whether this member has data for the root, or gets data from it. */
+static bool is_served(const struct keel_plan *plan)
+{
+    return plan->offload.query.root >= 0;
+}
+
 /* Each is NULL if this member has none. */
 static const struct keel_data *operand_of(const struct keel_plan *plan)
 {
-    const struct keel_query *query = &plan->offload.query;
-    if (query->kind == KEEL_BCAST)
-        return plan->rank == query->root ? &plan->collective.recv.first : NULL;
-    return query->kind == KEEL_BARRIER ? NULL : &plan->collective.send.first;
+    enum keel_collective_kind kind = plan->offload.query.kind;
+    if (kind == KEEL_BCAST)
+        return is_root(plan) ? &plan->collective.recv.first : NULL;
+    return kind != KEEL_BARRIER && is_served(plan) ? &plan->collective.send.first : NULL;
 }
 
 static const struct keel_data *result_of(const struct keel_plan *plan)
 {
-    const struct keel_query *query = &plan->offload.query;
-    bool is_root = plan->rank == query->root;
-    bool has_one = query->kind == KEEL_ALLREDUCE || (query->kind == KEEL_REDUCE && is_root) ||
-                   (query->kind == KEEL_BCAST && !is_root);
+    enum keel_collective_kind kind = plan->offload.query.kind;
+    bool has_one = kind == KEEL_ALLREDUCE || (kind == KEEL_REDUCE && is_root(plan)) ||
+                   (kind == KEEL_BCAST && is_served(plan) && !is_root(plan));
     return has_one ? &plan->collective.recv.first : NULL;
 }
 

@@ -2,7 +2,7 @@
  *
  * When a plan is made, the site's providers are asked in order, and the first that takes it is joined, once
  * for each team. Each run of the plan is then that provider's, unless it declines after all. Providers are
- * offered barriers, broadcasts, reduces and allreduces of one-sided teams with two members or more.
+ * offered barriers, broadcasts, reduces and allreduces of teams with two members or more.
  *
  * Every verdict must be the same on all members. A provider that a protected job may use must be
  * deterministic, and must bracket operands as collective/tree.h says. */
@@ -12,10 +12,11 @@
 #include "collective/collective.h"
 #include "datatype/reduce.h"
 
-/* What all members agree on. */
+/* What all members agree on. On a two-sided team, though, sizes and root are as this side sees them, and a
+ * member with the root KEEL_ROOT_BESIDE knows neither the bytes nor the operation. */
 struct keel_query {
     enum keel_collective_kind kind;
-    int members;
+    int members, remote_members;
     int root;     /* of a broadcast or a reduce; else 0 */
     size_t bytes; /* packed; may be 0 */
     /* Of a reduction. `element` is KEEL_OPAQUE if the operation is the program's own. */

@@ -1,5 +1,7 @@
 #include "rank/collectives.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "collective/provider.h"
@@ -36,4 +38,16 @@ static enum keel_status note_hosts(struct keel_error *why)
 enum keel_status keel_collectives_open(struct keel_error *why)
 {
     return note_hosts(why);
+}
+
+const char *keel_collectives_tally(void)
+{
+    static char text[KEEL_TALLY_COUNTS * sizeof "ffffffffffffffff" + 1];
+    _Static_assert(sizeof text <= KEEL_ERROR_TEXT_BYTES, "it goes to the agent in one message");
+    if (!site.provider_count)
+        return NULL;
+    for (int i = 0, length = 0; i < KEEL_TALLY_COUNTS; i++)
+        length += snprintf(text + length, sizeof text - (size_t)length, "%" PRIx64 " ",
+                           *keel_tally_count(&site.tally, i));
+    return text;
 }

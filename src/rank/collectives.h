@@ -14,4 +14,7 @@ void keel_rank_drop_idle_plans(void);
 /* For keel_rank_join, before the first checkpoint. */
 enum keel_status keel_collectives_open(struct keel_error *why);
 
+/* What became of this rank's collectives, as text; NULL in a job without providers. */
+const char *keel_collectives_tally(void);
+
 #endif

@@ -236,7 +236,7 @@ static bool released(void *argument)
         return false;
     if (keel_process.caught_up && (!parking->told || parking->told_in_restore != keel_process.restores)) {
         keel_agent_send((struct keel_link_message){.kind = KEEL_LINK_PARKED, .status = parking->status},
-                        NULL);
+                        keel_collectives_tally());
         parking->told = true;
         parking->told_in_restore = keel_process.restores;
     }

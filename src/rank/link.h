@@ -31,9 +31,10 @@ enum keel_link_kind {
     KEEL_LINK_SAVED,     /* status; bytes, or text on failure. Answer: GO_ON */
     KEEL_LINK_WARNING,   /* text: something that no image can hold. May repeat */
     KEEL_LINK_MAY_EXIT,  /* status: 1 or 0, see keel_rank_may_exit */
-    KEEL_LINK_PARKED,    /* status: the program's exit status. The rank still stops for checkpoints, and exits
-                            on KEEL_ATTENTION_EXIT. One restored from a parked image says this again */
-    KEEL_LINK_ABORT,     /* status, text: end the job. The rank waits to be killed */
+    KEEL_LINK_PARKED, /* status: the program's exit status; text, if any: collective/tally.h. The rank still
+                         stops for checkpoints, and exits on KEEL_ATTENTION_EXIT. One restored from a parked
+                         image says this again */
+    KEEL_LINK_ABORT,  /* status, text: end the job. The rank waits to be killed */
     KEEL_LINK_UNRESTORABLE, /* in place of HELLO; text: why this process cannot become the image */
     KEEL_LINK_ADDRESS, /* in a job on several hosts, some time after CAUGHT_UP: a struct keel_link_address,
                           for keel_keeper_publish on the other hosts; text: the transport's name */

@@ -6,6 +6,7 @@
 #include <jansson.h>
 
 #include "base/list.h"
+#include "collective/tally.h"
 #include "job/agent/agent.h"
 #include "job/coordinator/crew.h"
 #include "job/hosts/roster.h"
@@ -61,6 +62,7 @@ struct keel_coordinator {
     uint64_t checkpoints, log_peak_bytes;      /* of this run */
     uint64_t notices[KEEL_REMEMBERED_NOTICES]; /* hashes of what is said only once */
     size_t notice_count;
+    struct keel_tally *tallies; /* of each rank; NULL until one has told its own */
 };
 
 static inline void keel_give_order(struct keel_coordinator *job, enum keel_order_kind kind, int rank,
@@ -111,6 +113,11 @@ void keel_clients_evacuated(struct keel_coordinator *job, const char *host, cons
                             const char *error);
 /* Those who wait for an answer stay. */
 void keel_clients_stop_listening(struct keel_coordinator *job);
+
+/* offloads.c: where the collectives went. */
+void keel_offloads_hear(struct keel_coordinator *job, int rank, const char *text);
+/* Tells the user, and returns how many calls were offloaded. */
+uint64_t keel_offloads_finish(struct keel_coordinator *job);
 
 /* news.c: telling the user, in words and in the events file. */
 enum keel_status keel_news_open(struct keel_coordinator *job, struct keel_error *why);

@@ -198,14 +198,15 @@ static void summarise(struct keel_coordinator *job, int status, double cover)
 void keel_news_finish(struct keel_coordinator *job, int status, const char *kept_store)
 {
     const double cover = job->any_started ? keel_recovery_cover(&job->recovery) : 0;
+    const uint64_t offloaded = keel_offloads_finish(job);
     if (job->any_started && kept_store)
         keel_console_say(&job->console, "to go on from %s: keel resume %s", last_checkpoint(job).text,
                          kept_store);
     if (job->any_started)
         summarise(job, status, cover);
     keel_news_event(job, "finished",
-                    json_pack("{sisfsIsisb}", "status", status, "replay_cover", cover, "log_peak_bytes",
-                              (json_int_t)job->log_peak_bytes, "offloaded", 0, "suspended",
-                              job->recovery.outcome == KEEL_OUTCOME_SUSPENDED));
+                    json_pack("{sisfsIsIsb}", "status", status, "replay_cover", cover, "log_peak_bytes",
+                              (json_int_t)job->log_peak_bytes, "offloaded", (json_int_t)offloaded,
+                              "suspended", job->recovery.outcome == KEEL_OUTCOME_SUSPENDED));
     keel_close(&job->events_fd);
 }

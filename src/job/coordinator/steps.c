@@ -189,6 +189,8 @@ static bool ends_interval(const struct keel_recovery *recovery, const struct kee
 
 void keel_steps_hear(struct keel_coordinator *job, const struct keel_event *event)
 {
+    if (event->kind == KEEL_EVENT_PARKED && event->text)
+        keel_offloads_hear(job, event->rank, event->text);
     if (ends_interval(&job->recovery, event))
         keel_exposure_look(job);
     keel_steps_submit(job, *event);
