@@ -12,7 +12,7 @@ MAKEFLAGS += --no-print-directory
 # $(call provide,GROUP...) installs what is missing. CMake remembers what it did not find, so it starts over.
 provide = scripts/setup --check $(1) 2>/dev/null || { scripts/setup $(1) && rm -f $(BUILD)/CMakeCache.txt; }
 
-.PHONY: all configure demo test lint bench install clean
+.PHONY: all configure demo test lint bench reference install clean
 .NOTPARALLEL:
 
 all: configure
@@ -50,6 +50,10 @@ bench:
 	@$(call provide,build bench)
 	@$(MAKE) all >&2
 	@$(PYTHON) -B bench/run.py --build $(BUILD) $(BENCH_FLAGS) $(SECTIONS)
+
+reference: configure
+	@MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOBS) --target keel-manual
+	$(BUILD)/tools/keel-manual reference docs/reference.md
 
 install: all
 	mkdir -p $(DESTDIR)$(PREFIX)

@@ -1,4 +1,10 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_executable(keel-command ${sources})
-target_link_libraries(keel-command PRIVATE keel_job)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/src/cli/(main\\.c|manual/[^/]*)$")
+add_library(keel_cli STATIC ${sources})
+target_link_libraries(keel_cli PUBLIC keel_job)
+
+add_executable(keel-command main.c)
+target_link_libraries(keel-command PRIVATE keel_cli)
 set_target_properties(keel-command PROPERTIES OUTPUT_NAME keel)
+
+add_subdirectory(manual)

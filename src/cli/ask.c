@@ -1,6 +1,5 @@
 /* keel status, checkpoint, suspend and evacuate: requests to a running job. */
 #include <stdio.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "cli/cli.h"
@@ -85,56 +84,95 @@ static void print_json(const json_t *answer)
     putchar('\n');
 }
 
-static int ask(const char *command, enum keel_request_kind request, void (*print)(const json_t *),
-               char *const *words)
+/* `operand` is the one that may name the job. */
+static int ask(const struct keel_arguments *arguments, const char *operand, enum keel_request_kind request,
+               const char *host, void (*print)(const json_t *))
 {
     struct keel_error why;
-    const char *job = NULL, *host = request == KEEL_REQUEST_EVACUATE ? NULL : "";
-    for (; *words; words++) {
-        if (!strcmp(*words, "--help") || !strcmp(*words, "-h"))
-            return keel_cli_help(command);
-        if (!strcmp(*words, "--json")) {
-            print = print_json;
-        } else if (!job && !strncmp(*words, "--store=", strlen("--store="))) {
-            job = *words + strlen("--store=");
-        } else if (!job && !strcmp(*words, "--store") && words[1]) {
-            job = *++words;
-        } else if (!host && **words != '-') {
-            host = *words;
-        } else if (!job && **words != '-') {
-            job = *words;
-        } else {
-            keel_fail(&why, KEEL_ERR_ARGUMENT, "keel %s does not take '%s'; see keel --help", command,
-                      *words);
-            return keel_cli_refuse(&why);
-        }
-    }
     json_t *answer;
-    if (!host)
-        keel_fail(&why, KEEL_ERR_ARGUMENT, "no host was given: keel evacuate HOST [DIR | PID]");
-    if (!host || keel_control_ask(job, request, host, &answer, &why))
+    const char *store = keel_cli_option(arguments, "--store");
+    if (store && operand)
+        keel_fail(&why, KEEL_ERR_ARGUMENT, "the job is named twice, by --store and by '%s'", operand);
+    if ((store && operand) || keel_control_ask(store ? store : operand, request, host, &answer, &why))
         return keel_cli_refuse(&why);
-    print(answer);
+    (keel_cli_option(arguments, "--json") ? print_json : print)(answer);
     json_decref(answer);
     return 0;
 }
 
-int keel_cli_status(char *const *words)
+static int ask_status(const struct keel_arguments *arguments)
 {
-    return ask("status", KEEL_REQUEST_STATUS, print_status, words);
+    return ask(arguments, arguments->operands[0], KEEL_REQUEST_STATUS, "", print_status);
 }
 
-int keel_cli_checkpoint(char *const *words)
+static int ask_checkpoint(const struct keel_arguments *arguments)
 {
-    return ask("checkpoint", KEEL_REQUEST_CHECKPOINT, print_checkpoint, words);
+    return ask(arguments, arguments->operands[0], KEEL_REQUEST_CHECKPOINT, "", print_checkpoint);
 }
 
-int keel_cli_suspend(char *const *words)
+static int ask_suspend(const struct keel_arguments *arguments)
 {
-    return ask("suspend", KEEL_REQUEST_SUSPEND, print_suspension, words);
+    return ask(arguments, arguments->operands[0], KEEL_REQUEST_SUSPEND, "", print_suspension);
 }
 
-int keel_cli_evacuate(char *const *words)
+static int ask_evacuate(const struct keel_arguments *arguments)
 {
-    return ask("evacuate", KEEL_REQUEST_EVACUATE, print_evacuation, words);
+    return ask(arguments, arguments->operands[1], KEEL_REQUEST_EVACUATE, arguments->operands[0],
+               print_evacuation);
 }
+
+#define NAMING \
+    "A running job is named by its store or by the pid of its `keel run`. Your only job needs no name."
+#define OPTIONS                                                                      \
+    {                                                                                \
+        {.name = "--json", .help = "print the answer as JSON"},                      \
+        {                                                                            \
+            .name = "--store", .value = "DIR", .help = "another way to name the job" \
+        }                                                                            \
+    }
+
+const struct keel_command keel_command_status = {
+    .name = "status",
+    .usage = "[--json] [DIR | PID]",
+    .help = "show a running job's ranks, logs, cover and last checkpoint",
+    .details = NAMING,
+    .options = OPTIONS,
+    .most_operands = 1,
+    .examples = {{"keel status", "your only job"}, {"keel status --json job.keel", "for a script"}},
+    .run = ask_status,
+};
+
+const struct keel_command keel_command_checkpoint = {
+    .name = "checkpoint",
+    .usage = "[--json] [DIR | PID]",
+    .help = "make a running job take a checkpoint now",
+    .details = "It returns once the checkpoint is committed. " NAMING,
+    .options = OPTIONS,
+    .most_operands = 1,
+    .examples = {{"keel checkpoint job.keel", "the job with that store"}},
+    .run = ask_checkpoint,
+};
+
+const struct keel_command keel_command_suspend = {
+    .name = "suspend",
+    .usage = "[--json] [DIR | PID]",
+    .help = "make a running job take a checkpoint and stop",
+    .details = "It returns once the job has stopped. " NAMING,
+    .options = OPTIONS,
+    .most_operands = 1,
+    .examples = {{"keel suspend job.keel && keel resume job.keel", "stop, and go on"}},
+    .run = ask_suspend,
+};
+
+const struct keel_command keel_command_evacuate = {
+    .name = "evacuate",
+    .usage = "[--json] HOST [DIR | PID]",
+    .help = "move a running job's ranks off that host, losing no work",
+    .details = NAMING,
+    .page = "hosts.md",
+    .options = OPTIONS,
+    .required = {"host"},
+    .most_operands = 2,
+    .examples = {{"keel evacuate node7", "before node7 is taken away"}},
+    .run = ask_evacuate,
+};

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/bits.h"
+#include "job/settings_table.h"
 #include "job/units.h"
 
 enum meaning { RANKS, FOLDER, OWN_VARIABLE, VARIABLE, EXPORT, NOTHING, KEELS };
@@ -105,8 +106,9 @@ static enum keel_status read_option(struct reader *reader, struct keel_error *wh
     if (meaning == NOTHING)
         return KEEL_OK;
     if (meaning == KEELS || (meaning == RANKS && !reader->several)) {
+        const struct keel_setting *setting = keel_setting_named(option);
         keep(reader, option);
-        if (!equals && *reader->next && strcmp(option, "--help") != 0 && strcmp(option, "-h") != 0)
+        if (!equals && *reader->next && setting && setting->kind != KEEL_SETTING_FLAG)
             keep(reader, *reader->next++);
         return KEEL_OK;
     }

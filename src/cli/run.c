@@ -23,18 +23,19 @@ static int run(char *const *words)
     if (!status && !*words)
         status = keel_fail(&why, KEEL_ERR_ARGUMENT,
                            "no program was given: keel run [OPTION...] PROGRAM [ARGUMENT...]");
-    const int result = settings.help ? keel_cli_help("run")
+    const int result = settings.help ? keel_cli_help(&keel_command_run)
                        : status      ? keel_cli_refuse(&why)
                                      : keel_job_run(&settings, words);
     keel_settings_fini(&settings);
     return result;
 }
 
-int keel_cli_run(char *const *words)
+static int run_command(const struct keel_arguments *arguments)
 {
     struct keel_command_line line;
     struct keel_error why;
-    const int result = keel_command_line_init(&line, words, &why) ? keel_cli_refuse(&why) : run(line.words);
+    const int result =
+        keel_command_line_init(&line, arguments->rest, &why) ? keel_cli_refuse(&why) : run(line.words);
     keel_command_line_fini(&line);
     return result;
 }
@@ -108,8 +109,9 @@ static int resume(struct keel_store *store, char *const *words)
     return result;
 }
 
-int keel_cli_resume(char *const *words)
+static int resume_command(const struct keel_arguments *arguments)
 {
+    char *const *words = arguments->rest;
     struct keel_settings given;
     struct keel_store *store;
     struct keel_error why;
@@ -118,13 +120,43 @@ int keel_cli_resume(char *const *words)
     const enum keel_status status = read_resume(&given, words, &path, &why);
     keel_settings_fini(&given);
     if (given.help)
-        return keel_cli_help("resume");
+        return keel_cli_help(&keel_command_resume);
     char build[PATH_MAX];
     if (status || keel_find_build(build, &why) || delegate(path, build, words, &why) ||
         keel_store_open(path, build, &store, &why))
         return keel_cli_refuse(&why);
     return resume(store, words);
 }
+
+const struct keel_command keel_command_run = {
+    .name = "run",
+    .usage = "[OPTION...] PROGRAM [ARGUMENT...]",
+    .help = "run an MPI program, and recover its ranks if they are killed",
+    .details = "It stands wherever `mpiexec` stood, and exits with the program's status.",
+    .page = "running.md",
+    .settings = KEEL_TAKES_ALL_SETTINGS,
+    .examples = {{"keel run -n 4 ./simulation input.dat", "four ranks on this host"},
+                 {"keel run -n 4 --kill 2@1.5s ./simulation input.dat",
+                  "a drill: rank 2 is killed, and recovered"},
+                 {"keel run --hosts a:4,b:4 --spare c ./simulation input.dat",
+                  "two hosts, and a third to replace either"},
+                 {"keel run -n 4 --store job.keel ./simulation input.dat",
+                  "SIGTERM suspends it, for keel resume"}},
+    .run = run_command,
+};
+
+const struct keel_command keel_command_resume = {
+    .name = "resume",
+    .usage = "[OPTION...] DIR",
+    .help = "go on from the last checkpoint in a store",
+    .details =
+        "The job gets its own environment and directory back. Settings that are not given stay as they were.",
+    .page = "running.md#status-checkpoint-suspend-resume",
+    .settings = KEEL_TAKES_UNFIXED_SETTINGS,
+    .examples = {{"keel resume job.keel", "where it ran before, or in this Slurm allocation"},
+                 {"keel resume --hosts c:4,d:4 job.keel", "on other hosts"}},
+    .run = resume_command,
+};
 
 /* The build stays the first word in every version, so that each can say that it is the wrong one. */
 int keel_cli_agent(char *const *words)

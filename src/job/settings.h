@@ -18,6 +18,7 @@ struct keel_drill {
 };
 
 struct keel_settings {
+    bool help; /* first, so that no setting has the offset 0 */
     int ranks;
     int protection;                                                             /* enum keel_protection */
     int binding;                                                                /* enum keel_binding_policy */
@@ -27,7 +28,7 @@ struct keel_settings {
     uint64_t host_timeout_ns;                                                   /* or KEEL_AUTOMATIC */
     struct keel_drill *drills;
     size_t drill_count;
-    bool help, ranks_given;
+    bool ranks_given;
     bool resuming; /* set by the caller: what shapes the checkpoint can no longer be chosen */
 };
 
@@ -35,6 +36,7 @@ struct keel_settings {
 void keel_settings_init(struct keel_settings *settings);
 void keel_settings_fini(struct keel_settings *settings);
 
+/* This and the next put what is for the ranks into this process's environment, which they inherit. */
 enum keel_status keel_settings_read_environment(struct keel_settings *settings, struct keel_error *why);
 
 /* Reads options from a list that ends with NULL, and moves `*arguments` to the first word that is none.
@@ -48,7 +50,7 @@ enum keel_status keel_settings_check(const struct keel_settings *settings, struc
 /* Once the number of ranks is known, which may follow from the hosts. */
 enum keel_status keel_settings_check_drills(const struct keel_settings *settings, struct keel_error *why);
 
-enum { KEEL_MOST_LASTING_SETTINGS = 16 };
+enum { KEEL_MOST_LASTING_SETTINGS = 64 };
 
 /* The settings that a resumed job inherits, as options. */
 struct keel_lasting_settings {
@@ -58,7 +60,5 @@ struct keel_lasting_settings {
 /* Returns false for want of memory. Either way, free `lasting` afterwards. */
 bool keel_settings_write_lasting(const struct keel_settings *settings, struct keel_lasting_settings *lasting);
 void keel_settings_free_lasting(struct keel_lasting_settings *lasting);
-
-void keel_settings_print_help(FILE *to, bool resuming);
 
 #endif

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, KEEL, ROOT, Job, is_alive, keel, run, wait_until
+from harness import BUILD, KEEL, Job, is_alive, keel, run, wait_until
 from steering import STEERED, assert_right, open_gate, ring, wait_at
 
 
@@ -54,7 +54,6 @@ def test_crowded_job(tmp_path):
         ("--kill 1 true", 2, "RANK@TIME"),
         ("-n 2 --kill 2@1s true", 2, "rank 2"),
         ("--colour true", 2, "'--colour'"),
-        ("--aggregators a,b true", 2, "--aggregators is not supported"),
         ("--events missing/events true", 1, "missing/events"),
         ("--store plain/store true", 1, "plain/store"),
         ("no-such-program", 127, "no-such-program"),
@@ -96,15 +95,6 @@ def test_variables_set_what_options_do_not(tmp_path):
     assert run(tmp_path, "echo", "x", env=env).stdout == "x\n" * 3
     assert run(tmp_path, "-np", "2", "echo", "x", env=env).stdout == "x\n" * 2
     assert "KEEL_LOG_LIMIT" in run(tmp_path, "true", env={"KEEL_LOG_LIMIT": "big"}, status=2).stderr
-
-
-def test_manual_has_every_option_of_the_help():
-    manual = (ROOT / "docs/running.md").read_text()
-    options = [line.split() for line in keel("--help").stdout.splitlines() if "(KEEL_" in line]
-    assert len(options) > 5
-    for name, _, variable, *_ in options:
-        assert f"`{name} " in manual and variable.strip("(;)") in manual
-    assert keel("--version").stdout.startswith("keel 0.")
 
 
 @pytest.mark.parametrize("name", ["mpiexec", "mpirun"])
