@@ -12,7 +12,7 @@ MAKEFLAGS += --no-print-directory
 # $(call provide,GROUP...) installs what is missing. CMake remembers what it did not find, so it starts over.
 provide = scripts/setup --check $(1) 2>/dev/null || { scripts/setup $(1) && rm -f $(BUILD)/CMakeCache.txt; }
 
-.PHONY: all configure demo test lint bench reference install clean
+.PHONY: all configure demo test lint bench soak reference install clean
 .NOTPARALLEL:
 
 all: configure
@@ -54,6 +54,11 @@ bench:
 reference: configure
 	@MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOBS) --target keel-manual
 	$(BUILD)/tools/keel-manual reference docs/reference.md
+
+soak:
+	@$(call provide,build extras test)
+	@$(MAKE) all
+	@KEEL_BUILD=$(abspath $(BUILD)) $(PYTHON) -B tests/job/soak.py $(SOAK_FLAGS)
 
 install: all
 	mkdir -p $(DESTDIR)$(PREFIX)
