@@ -27,7 +27,7 @@ static inline bool fits(const struct keel_plan *plan, const struct keel_team *te
            had->combiner.state == wanted->combiner.state &&
            had->combiner.element_bytes == wanted->combiner.element_bytes && plan->reusable &&
            plan->rank == team->rank && plan->size == team->local.size &&
-           plan->remote_size == team->remote.size;
+           plan->remote_size == team->remote.size && plan->placement == team->placement.key;
 }
 
 /* Tables are not kept, so a description that has one cannot be known again. */
@@ -55,13 +55,15 @@ static struct keel_plan *take_spare(struct keel_plan_cache *cache)
     return cache->count == KEEL_CACHED_PLANS ? take(cache, 0) : calloc(1, sizeof(struct keel_plan));
 }
 
-__attribute__((noinline)) static struct keel_plan *build(const struct keel_team *team,
+__attribute__((noinline)) static struct keel_plan *build(struct keel_team *team,
                                                          const struct keel_collective *collective)
 {
     struct keel_plan *plan = take_spare(team->cache);
     if (!plan)
         return NULL;
     plan->collective = *collective;
+    plan->team = team;
+    plan->placement = team->placement.key;
     plan->rank = team->rank;
     plan->size = team->local.size;
     plan->remote_size = team->remote.size;
@@ -77,6 +79,8 @@ __attribute__((noinline)) static struct keel_plan *build(const struct keel_team 
 static struct keel_plan *make(struct keel_team *team, const struct keel_collective *collective, uint32_t tag)
 {
     struct keel_plan_cache *cache = team->cache;
+    if (KEEL_UNLIKELY(!team->placement.key) && !keel_team_place(team))
+        return NULL;
     int index = is_reusable(collective) ? cache->count - 1 : -1;
     while (index >= 0 && !fits(cache->plans[index], team, collective))
         index--;

@@ -188,6 +188,8 @@ void keel_team_leave(struct keel_team *team)
         free(membership);
         team->memberships[id] = NULL;
     }
+    free(team->placement.firsts);
+    team->placement = (struct keel_placement){0};
 }
 
 bool keel_site_progress(struct keel_site *site)

@@ -51,6 +51,7 @@ struct keel_plan {
     /* The steps are a function of these alone, if `reusable`. */
     struct keel_collective collective;
     int rank, size, remote_size;
+    uint64_t placement; /* the team's key */
     bool reusable;
     bool oversized; /* too large to be kept once released */
 
@@ -101,7 +102,10 @@ bool keel_plan_offer(struct keel_plan *plan, bool persistent);
 /* Begins a run of an offered plan, and says whether it is over. */
 bool keel_plan_start_offered(struct keel_plan *plan);
 
-/* Writes the steps for `collective`, `rank`, `size` and `remote_size`. False if memory ran out. */
+/* Fills in the team's placement. False if memory ran out. */
+bool keel_team_place(struct keel_team *team);
+
+/* Writes the steps for `collective` on `team`. False if memory ran out. */
 bool keel_plan_build(struct keel_plan *plan);
 
 bool keel_plan_is_oversized(const struct keel_plan *plan);

@@ -1,14 +1,10 @@
 /* Reduce, allreduce and reduce-scatter. Every algorithm here brackets the operands as tree.h says. */
 #include "base/bits.h"
 #include "collective/algorithms.h"
-#include "collective/tree.h"
 
 #define LEAST_HALVED_BYTES (8 * KEEL_KIB)
-#define LEAST_PIECE_BYTES (8 * KEEL_KIB)
-#define MOST_PIECE_BYTES (64 * KEEL_KIB)     /* the engine sends this much with no handshake */
-#define CACHED_PIECES_BYTES (512 * KEEL_KIB) /* a piece from every member should fit a core's cache */
-
-enum { EVERYONE = -1 }; /* as a root */
+#define LEAST_SHARE_BYTES (8 * KEEL_KIB)
+#define MOST_STAR_BYTES (256 * KEEL_KIB) /* of all operands together */
 
 /* A node of the tree: members [first, middle) with [middle, end). */
 struct node {
@@ -153,136 +149,11 @@ static void allreduce_among_leaves(struct keel_plan *plan, struct partial *parti
         keel_plan_send(plan, plan->rank + 1, result);
 }
 
-/* For long operands: each member reduces one share, for which all others send it their part. That goes
- * a piece at a time, so that what was received, and then the result, are used while still in cache. */
-struct shares {
-    const char *operand;
-    size_t *offsets; /* where each member's share begins, and at last where they all end */
-    size_t piece_bytes;
-    size_t longest_bytes;
-    char *pieces;      /* room for one from each member */
-    size_t done_bytes; /* of each share: where the current piece begins */
-};
-
-/* With `by_description`, they are a reduce-scatter's; else as even as whole elements allow. */
-static bool shares_init(struct shares *shares, struct keel_plan *plan, const char *operand, size_t bytes,
-                        bool by_description)
+static void reduce_by_tree(struct keel_plan *plan, int root, char *out, const char *in, size_t bytes)
 {
-    size_t size = (size_t)plan->size;
-    size_t element_bytes = plan->collective.combiner.element_bytes;
-    size_t count = bytes / element_bytes;
-    *shares = (struct shares){.operand = operand};
-    shares->offsets = (size_t *)(void *)keel_plan_scratch(plan, (size + 1) * sizeof(size_t));
-    if (!shares->offsets)
-        return false;
-    shares->offsets[0] = 0;
-    for (size_t i = 0; i < size; i++) {
-        size_t share_bytes = by_description ? keel_plan_share_bytes(plan, (int)i)
-                                            : (count / size + (i < count % size)) * element_bytes;
-        shares->offsets[i + 1] = shares->offsets[i] + share_bytes;
-        shares->longest_bytes = keel_max(shares->longest_bytes, share_bytes);
-    }
-    size_t wanted_bytes = keel_min(keel_max(CACHED_PIECES_BYTES / size, LEAST_PIECE_BYTES), MOST_PIECE_BYTES);
-    shares->piece_bytes =
-        keel_max(keel_min(wanted_bytes, shares->longest_bytes) / element_bytes, 1) * element_bytes;
-    shares->pieces = keel_plan_scratch(plan, size * shares->piece_bytes);
-    return true;
-}
-
-/* The current piece of a member's share in `whole`, which is laid out like the operand. May be empty. */
-static struct keel_data piece_of(const struct shares *shares, const char *whole, int member)
-{
-    size_t end = shares->offsets[member + 1];
-    size_t begin = keel_min(shares->offsets[member] + shares->done_bytes, end);
-    return keel_data_bytes(whole + begin, keel_min(shares->piece_bytes, end - begin));
-}
-
-static char *slot_of(const struct shares *shares, int member)
-{
-    return shares->pieces + (size_t)member * shares->piece_bytes;
-}
-
-/* The value of members [first, end) is in the last one's slot, but for this member's own operand. */
-static const char *value_of(const struct keel_plan *plan, const struct shares *shares, int first, int end)
-{
-    if (first == plan->rank && end == first + 1)
-        return piece_of(shares, shares->operand, plan->rank).base;
-    return slot_of(shares, end - 1);
-}
-
-static void combine_node(struct keel_plan *plan, const struct shares *shares, struct node node,
-                         struct keel_data result)
-{
-    bool is_top = node.end - node.first == plan->size;
-    keel_plan_combine(plan, is_top ? result.base : slot_of(shares, node.end - 1),
-                      value_of(plan, shares, node.first, node.middle),
-                      value_of(plan, shares, node.middle, node.end), result.bytes);
-}
-
-/* Leaves the result for this member's current piece at `out`. The team has at least two members. */
-static void reduce_piece(struct keel_plan *plan, const struct shares *shares, const char *out)
-{
-    struct keel_data result = keel_data_bytes(out, piece_of(shares, shares->operand, plan->rank).bytes);
-    bool verifies = shares->done_bytes == 0 && shares->longest_bytes >= LEAST_PIECE_BYTES;
-    if (verifies)
-        keel_plan_announce_size(plan);
-    for (int turn = 1; turn < plan->size; turn++) {
-        int to = keel_plan_around(plan, turn);
-        int from = keel_plan_around(plan, -turn);
-        struct keel_data theirs = piece_of(shares, shares->operand, to);
-        if (theirs.bytes)
-            keel_plan_send(plan, to, theirs);
-        if (result.bytes)
-            keel_plan_recv(plan, from, keel_data_bytes(slot_of(shares, from), result.bytes));
-        keel_plan_pace(plan, turn);
-    }
-    keel_plan_fence(plan);
-    if (verifies)
-        keel_plan_verify_size(plan);
-    struct keel_tree tree = keel_tree_of(plan->size);
-    for (int leaf = 0; leaf < tree.pairs; leaf++)
-        combine_node(plan, shares, pair_node(leaf), result);
-    for (int span = 1; span < tree.leaves; span *= 2)
-        for (int leaf = 0; leaf < tree.leaves; leaf += 2 * span)
-            combine_node(plan, shares, inner_node(tree, leaf, span), result);
-}
-
-/* Brings the results for the current pieces to the root, which may be EVERYONE. They travel while the
- * next pieces do. */
-static void reduce_by_shares(struct keel_plan *plan, int root, char *out, const char *in, size_t bytes)
-{
-    struct shares shares;
-    if (!shares_init(&shares, plan, in, bytes, false))
-        return;
-    bool gets_result = root == EVERYONE || root == plan->rank;
-    char *passing = gets_result ? NULL : keel_plan_scratch(plan, shares.piece_bytes);
-    for (; shares.done_bytes < shares.longest_bytes; shares.done_bytes += shares.piece_bytes) {
-        struct keel_data result = piece_of(&shares, gets_result ? out : in, plan->rank);
-        if (!gets_result)
-            result.base = passing;
-        reduce_piece(plan, &shares, result.base);
-        for (int turn = 1; turn < plan->size; turn++) {
-            int to = keel_plan_around(plan, turn);
-            int from = keel_plan_around(plan, -turn);
-            if (result.bytes && (root == EVERYONE || root == to))
-                keel_plan_send(plan, to, result);
-            if (gets_result && piece_of(&shares, out, from).bytes)
-                keel_plan_recv(plan, from, piece_of(&shares, out, from));
-            keel_plan_pace(plan, turn);
-        }
-    }
-}
-
-void keel_plan_reduce_to(struct keel_plan *plan, int root, char *out, const char *in, size_t bytes)
-{
-    size_t least_share_bytes = keel_max(LEAST_PIECE_BYTES, plan->collective.combiner.element_bytes);
-    if (plan->size > 1 && bytes / (size_t)plan->size >= least_share_bytes) {
-        reduce_by_shares(plan, root, out, in, bytes);
-        return;
-    }
     struct partial partial = {.value = in, .out = out, .bytes = bytes};
     partial.spare = keel_plan_scratch(plan, plan->size > 1 ? bytes : 0);
-    if (root == EVERYONE) {
+    if (root == KEEL_EVERYONE) {
         allreduce_among_leaves(plan, &partial);
         return;
     }
@@ -291,10 +162,46 @@ void keel_plan_reduce_to(struct keel_plan *plan, int root, char *out, const char
     reduce_up_tree(plan, &partial, root);
 }
 
+/* All send to the first member, who sends each the result. */
+void keel_plan_allreduce_by_star(struct keel_plan *plan, char *out, const char *in, size_t bytes)
+{
+    const struct keel_data result = keel_data_bytes(out, bytes);
+    if (plan->rank) {
+        keel_plan_send(plan, 0, keel_data_bytes(in, bytes));
+        keel_plan_fence(plan);
+        keel_plan_recv(plan, 0, result);
+        return;
+    }
+    const struct keel_operands operands = {in, keel_plan_scratch(plan, (size_t)plan->size * bytes), bytes};
+    for (int member = 1; member < plan->size; member++)
+        keel_plan_recv(plan, member, keel_data_bytes(keel_operand_slot(operands, member), bytes));
+    keel_plan_fence(plan);
+    keel_plan_combine_all(plan, operands, result);
+    for (int member = 1; member < plan->size; member++)
+        keel_plan_send(plan, member, result);
+}
+
+void keel_plan_reduce_to(struct keel_plan *plan, int root, char *out, const char *in, size_t bytes)
+{
+    const size_t share_bytes = bytes / (size_t)plan->size;
+    const bool clustered = keel_plan_is_clustered(plan);
+    if (root == KEEL_EVERYONE && clustered && bytes < LEAST_HALVED_BYTES)
+        keel_plan_allreduce_by_clusters(plan, out, in, bytes);
+    else if (root == KEEL_EVERYONE && keel_plan_is_crowded(plan) &&
+             bytes <= MOST_STAR_BYTES / (size_t)plan->size)
+        keel_plan_allreduce_by_star(plan, out, in, bytes);
+    /* Between clusters, the trees send less: their lower levels stay within one. */
+    else if (plan->size > 1 && !clustered &&
+             share_bytes >= keel_max(LEAST_SHARE_BYTES, plan->collective.combiner.element_bytes))
+        keel_plan_reduce_by_shares(plan, root, out, in, bytes);
+    else
+        reduce_by_tree(plan, root, out, in, bytes);
+}
+
 static void reduce_for(struct keel_plan *plan, int root)
 {
     struct keel_data result = plan->collective.recv.first;
-    bool gets_result = root == EVERYONE || root == plan->rank;
+    bool gets_result = root == KEEL_EVERYONE || root == plan->rank;
     char *in = keel_plan_operand(plan);
     char *out = NULL;
     if (gets_result)
@@ -311,14 +218,14 @@ void keel_plan_reduce(struct keel_plan *plan)
 
 void keel_plan_allreduce(struct keel_plan *plan)
 {
-    reduce_for(plan, EVERYONE);
+    reduce_for(plan, KEEL_EVERYONE);
 }
 
 static void reduce_scatter_by_allreduce(struct keel_plan *plan, const char *in, size_t bytes)
 {
     struct keel_data result = plan->collective.recv.first;
     char *whole = keel_plan_scratch(plan, bytes);
-    keel_plan_reduce_to(plan, EVERYONE, whole, in, bytes);
+    keel_plan_reduce_to(plan, KEEL_EVERYONE, whole, in, bytes);
     for (int i = 0; i < plan->rank; i++)
         whole += keel_plan_share_bytes(plan, i);
     keel_plan_fence(plan);
@@ -334,13 +241,9 @@ void keel_plan_reduce_scatter(struct keel_plan *plan)
         reduce_scatter_by_allreduce(plan, in, bytes);
         return;
     }
-    struct shares shares;
-    if (!shares_init(&shares, plan, in, bytes, true))
-        return;
     /* In place, the result goes where the first members' shares still are. */
     char *out = keel_plan_has(plan, KEEL_IN_PLACE) ? keel_plan_scratch(plan, result.bytes)
                                                    : keel_plan_staging(plan, result);
-    for (; shares.done_bytes < shares.longest_bytes; shares.done_bytes += shares.piece_bytes)
-        reduce_piece(plan, &shares, out + keel_min(shares.done_bytes, result.bytes));
+    keel_plan_reduce_shares(plan, out, in, bytes);
     keel_plan_unstage(plan, result, out);
 }

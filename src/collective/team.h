@@ -29,6 +29,7 @@ enum { KEEL_CACHED_PLANS = 8 };
 struct keel_plan_cache {
     int count;
     struct keel_plan *plans[KEEL_CACHED_PLANS]; /* the last used comes last */
+    uint64_t clustered_teams;
 };
 
 /* Frees the idle plans. The cache can still be used. */
@@ -47,6 +48,21 @@ struct keel_site {
 /* Polls the providers that need it, and says whether any has work outstanding. */
 bool keel_site_progress(struct keel_site *site);
 
+/* How a team's local members lie on the site's hosts. A *cluster* is a run of consecutive members on one. */
+enum {
+    KEEL_TOGETHER = 1, /* one cluster, with a core for each rank */
+    KEEL_CROWDED,      /* one cluster, without */
+    KEEL_SCATTERED,    /* each member is a cluster */
+    KEEL_CLUSTERED,    /* anything else; each such team has a key of its own, from this one up */
+};
+
+struct keel_placement {
+    uint64_t key; /* 0 until the team's first plan */
+    /* If clustered. */
+    int clusters, cluster; /* how many; this member's */
+    int *firsts;           /* the first member of each, and at last the team's size */
+};
+
 /* Made with an initialiser. It stays in place and unchanged from its first plan until keel_team_leave. */
 struct keel_team {
     struct keel_engine *engine;
@@ -59,10 +75,12 @@ struct keel_team {
 
     /* The layer's own, zero at first. */
     uint32_t single_plans, persistent_plans; /* how many were made */
+    struct keel_placement placement;
     struct keel_membership *memberships[KEEL_PROVIDERS];
 };
 
-/* Tells the providers that this member is done with the team, which has no plans left. It does not wait. */
+/* This member is done with the team, which has no plans left: tells the providers, without waiting, and frees
+ * what the layer has kept for it. */
 void keel_team_leave(struct keel_team *team);
 
 /* The members that a collective's data comes from and goes to. */

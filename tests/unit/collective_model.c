@@ -1,8 +1,10 @@
 /* Every algorithm against a simple model, with the members making progress in a seeded order. */
-#include "collective/collective.h"
+#include "collective/provider.h"
 #include "world.h"
 
 enum { MOST_MEMBERS = 17, WIDE_TEAM = 37, UNTOUCHED = 0x55 };
+
+enum placing { TOGETHER, CROWDED, EVEN_HOSTS, ODD_HOSTS, PLACINGS };
 
 struct scenario {
     enum keel_collective_kind kind;
@@ -10,6 +12,7 @@ struct scenario {
     int root;             /* among all members */
     size_t count;         /* of a block; the most that one has if they are irregular */
     bool irregular, in_place, persistent;
+    enum placing placing;
     uint64_t seed;
 };
 
@@ -23,6 +26,7 @@ struct member {
     int number, first, first_partner, partners;
     struct keel_team team;
     struct keel_plan_cache cache;
+    struct keel_site site;
     struct array send, recv, expected;
     struct keel_data send_table[WIDE_TEAM], recv_table[WIDE_TEAM];
     struct keel_plan *plan;
@@ -32,6 +36,7 @@ struct member {
 static struct world world;
 static struct member members[WIDE_TEAM];
 static const struct keel_layout *gapped;
+static int hosts[WIDE_TEAM];
 
 static struct array array_create(size_t length, size_t step)
 {
@@ -296,8 +301,11 @@ static void join(const struct scenario *s, int number, uint64_t *seed)
     m->first = second ? s->size : 0;
     m->first_partner = s->other_size && !second ? s->size : 0;
     m->partners = other_size ? other_size : size;
+    m->site = (struct keel_site){.hosts = s->placing >= EVEN_HOSTS ? hosts : NULL,
+                                 .crowded = s->placing == CROWDED};
     m->team = (struct keel_team){.engine = &world.engines[WIDE_TEAM - 1 - number],
                                  .cache = &m->cache,
+                                 .site = &m->site,
                                  .context = s->seed,
                                  .rank = number - m->first,
                                  .local = range_of(m->first, size),
@@ -350,9 +358,23 @@ static void verify(const struct scenario *s, const struct member *m)
                         : memcmp(m->recv.words, m->expected.words, bytes) != 0 ? "has a wrong result"
                                                                                : NULL;
     if (fault)
-        fail_msg("member %d %s: kind %d, sizes %d and %d, root %d, count %zu, irregular %d, in place %d",
+        fail_msg("member %d %s: kind %d, sizes %d and %d, root %d, count %zu, irregular %d, in place %d, "
+                 "placing %d",
                  m->number, fault, s->kind, s->size, s->other_size, s->root, s->count, s->irregular,
-                 s->in_place);
+                 s->in_place, s->placing);
+}
+
+/* Odd hosts have any number of ranks, and the same host may come again. */
+static void place_ranks(enum placing placing, uint64_t *seed)
+{
+    int usual = 1 + (int)draw(seed, 6);
+    for (int number = 0, host = 0; number < WIDE_TEAM; number++) {
+        if (placing == EVEN_HOSTS)
+            host = number / usual;
+        else if (draw(seed, (uint64_t)usual) == 0)
+            host = (int)draw(seed, 5);
+        hosts[WIDE_TEAM - 1 - number] = host;
+    }
 }
 
 static void play(struct scenario s)
@@ -362,6 +384,7 @@ static void play(struct scenario s)
     s.seed = draw(&seed, UINT64_MAX);
     s.root = (int)draw(&seed, (uint64_t)count);
     s.persistent = draw(&seed, 4) == 0;
+    place_ranks(s.placing, &seed);
     for (int number = 0; number < count; number++)
         join(&s, number, &seed);
     for (int round = 0; round <= s.persistent; round++) {
@@ -376,6 +399,7 @@ static void play(struct scenario s)
     }
     for (struct member *m = members; m < members + count; m++) {
         keel_plan_release(m->plan);
+        keel_team_leave(&m->team);
         free(m->send.words);
         free(m->recv.words);
         free(m->expected.words);
@@ -387,11 +411,14 @@ static bool may_be_irregular(enum keel_collective_kind kind)
     return (kind >= KEEL_GATHER && kind <= KEEL_ALLTOALL) || kind == KEEL_REDUCE_SCATTER;
 }
 
+/* Each in a placing drawn at random. */
 static void play_variants(enum keel_collective_kind kind, int size, size_t count)
 {
+    static uint64_t seed;
     for (int irregular = 0; irregular <= may_be_irregular(kind); irregular++)
         for (int in_place = 0; in_place <= (kind != KEEL_BCAST); in_place++)
-            play((struct scenario){kind, size, .count = count, .irregular = irregular, .in_place = in_place});
+            play((struct scenario){kind, size, .count = count, .irregular = irregular, .in_place = in_place,
+                                   .placing = draw(&seed, PLACINGS)});
 }
 
 /* The counts lie on both sides of every choice between algorithms. */
@@ -403,6 +430,23 @@ static void every_size_and_count(void **state)
         for (int size = 1; size <= MOST_MEMBERS; size++)
             for (size_t i = 0; i < KEEL_COUNT_OF(counts); i++)
                 play_variants(kind, size, counts[i]);
+}
+
+/* The model knows nothing of hosts, so results have the same bits wherever the members are. */
+static void every_placing(void **state)
+{
+    (void)state;
+    static const enum keel_collective_kind kinds[] = {KEEL_BCAST, KEEL_REDUCE, KEEL_ALLREDUCE};
+    static const size_t counts[] = {0, 1, 5, 1023, 1024};
+    for (int size = 1; size <= WIDE_TEAM; size += size < MOST_MEMBERS ? 1 : 10)
+        for (int turn = 0; turn < 3 * PLACINGS; turn++)
+            for (size_t i = 0; i < KEEL_COUNT_OF(kinds); i++)
+                for (size_t j = 0; j < (turn < PLACINGS ? KEEL_COUNT_OF(counts) : 3); j++)
+                    play((struct scenario){kinds[i], size, .count = counts[j],
+                                           .in_place = i && (turn + j) % 2,
+                                           .placing = turn < PLACINGS ? turn : EVEN_HOSTS + turn % 2});
+    for (int turn = 0; turn < 3; turn++)
+        play((struct scenario){KEEL_BCAST, WIDE_TEAM, .count = 90001, .placing = EVEN_HOSTS + turn % 2});
 }
 
 /* These need a handshake, or are cut into pieces. */
@@ -445,7 +489,8 @@ static void two_sided_teams(void **state)
             for (size_t j = 0; j < KEEL_COUNT_OF(counts) - (sizes[i][0] + sizes[i][1] > 8); j++)
                 for (int turn = 0; turn < 4; turn++)
                     play((struct scenario){kind, sizes[i][0], sizes[i][1], .count = counts[j],
-                                           .irregular = turn % 2 && may_be_irregular(kind)});
+                                           .irregular = turn % 2 && may_be_irregular(kind),
+                                           .placing = (turn + kind) % PLACINGS});
 }
 
 static int set_up(void **state)
@@ -470,6 +515,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_size_and_count),
+        cmocka_unit_test(every_placing),
         cmocka_unit_test(long_blocks),
         cmocka_unit_test(long_operands_at_every_size),
         cmocka_unit_test(more_members_than_may_be_in_flight),

@@ -1,5 +1,5 @@
 /* Plans apart from their algorithms: barriers, many at once, the cache, and sizes that do not match. */
-#include "collective/collective.h"
+#include "collective/plan.h"
 #include "world.h"
 
 enum { RANKS = 17 };
@@ -7,6 +7,28 @@ enum { RANKS = 17 };
 static struct world world;
 static struct keel_team teams[RANKS];
 static struct keel_plan_cache caches[RANKS];
+
+static const int hosts[RANKS] = {0, 0, 0, 1, 2, 2, 2, 2, 2, 3, 3, 0, 0, 4, 4, 4, 4};
+static struct keel_site together, crowded = {.crowded = true}, spread = {.hosts = hosts};
+static struct keel_site *site; /* of the teams that are formed next */
+
+static int use_site(void **state)
+{
+    site = *state;
+    return 0;
+}
+
+#define ON(where, test)                                  \
+    {                                                    \
+#test " " #where, test, use_site, NULL, &(where) \
+    }
+#define EVERYWHERE(test) ON(together, test), ON(crowded, test), ON(spread, test)
+
+static void leave_teams(void)
+{
+    for (int rank = 0; rank < RANKS; rank++)
+        keel_team_leave(&teams[rank]);
+}
 
 static int set_up(void **state)
 {
@@ -20,6 +42,7 @@ static int tear_down(void **state)
     (void)state;
     for (int rank = 0; rank < RANKS; rank++)
         keel_plan_cache_clear(&caches[rank]);
+    leave_teams();
     world_fini(&world);
     return 0;
 }
@@ -30,9 +53,11 @@ static void form_teams(int size, int other_size)
     static uint64_t context;
     const struct keel_members sides[2] = {{size, 0, 1, NULL}, {other_size, size, 1, NULL}};
     context++;
+    leave_teams();
     for (int rank = 0; rank < size + other_size; rank++)
         teams[rank] = (struct keel_team){.engine = &world.engines[rank],
                                          .cache = &caches[rank],
+                                         .site = site,
                                          .context = context,
                                          .rank = rank - sides[rank >= size].first,
                                          .local = sides[rank >= size],
@@ -151,6 +176,43 @@ static void a_cached_plan_serves_any_team_of_its_shape_and_no_other(void **state
     assert_ptr_equal(used[0], used[3]);
 }
 
+static int sends_between_hosts(const struct keel_plan *plan)
+{
+    int count = 0;
+    for (const struct keel_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        count += step->kind == KEEL_STEP_SEND && site->hosts[step->peer] != site->hosts[plan->rank];
+    return count;
+}
+
+/* With the same caches throughout, so a plan for one placing must not be taken for another's. */
+static void only_one_rank_of_a_host_talks_to_other_hosts(void **state)
+{
+    (void)state;
+    enum { HOSTS = 4, ROUNDS = 2 };
+    static int blocks[RANKS], words[RANKS];
+    static struct keel_site blocked = {.hosts = blocks};
+    site = &blocked;
+    for (int turn = 0; turn < 2; turn++) {
+        for (int rank = 0; rank < RANKS; rank++)
+            blocks[rank] = (rank + 2 * turn) / 5;
+        form_teams(RANKS, 0);
+        int counts[3] = {0};
+        for (int rank = 0; rank < RANKS; rank++) {
+            const struct keel_collective collectives[] = {keel_barrier(),
+                                                          keel_allreduce(&words[rank], &words[rank], 1, sum),
+                                                          keel_bcast(&words[rank], sizeof(int), 7)};
+            for (size_t i = 0; i < KEEL_COUNT_OF(collectives); i++) {
+                struct keel_plan *plan = keel_plan_make(&teams[rank], &collectives[i]);
+                counts[i] += sends_between_hosts(plan);
+                keel_plan_release(plan);
+            }
+        }
+        assert_int_equal(counts[0], HOSTS * ROUNDS);
+        assert_int_equal(counts[1], HOSTS * ROUNDS);
+        assert_int_equal(counts[2], HOSTS - 1);
+    }
+}
+
 /* Rank 4 passes the message on to ranks 5 to 7. */
 static void a_broken_broadcast_fails_all_below_the_break(void **state)
 {
@@ -245,13 +307,14 @@ static void paired_neighbours_get_what_was_sent_their_way(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(nobody_leaves_a_barrier_before_the_last_comes),
-        cmocka_unit_test(persistent_plans_start_in_any_order_among_others),
-        cmocka_unit_test(a_cached_plan_serves_any_team_of_its_shape_and_no_other),
-        cmocka_unit_test(a_broken_broadcast_fails_all_below_the_break),
-        cmocka_unit_test(a_wrong_count_fails_an_allreduce_everywhere_and_spoils_no_other),
-        cmocka_unit_test(long_operands_of_different_sizes_fail_though_their_pieces_are_alike),
-        cmocka_unit_test(paired_neighbours_get_what_was_sent_their_way),
+        EVERYWHERE(nobody_leaves_a_barrier_before_the_last_comes),
+        EVERYWHERE(persistent_plans_start_in_any_order_among_others),
+        ON(together, a_cached_plan_serves_any_team_of_its_shape_and_no_other),
+        ON(together, only_one_rank_of_a_host_talks_to_other_hosts),
+        ON(together, a_broken_broadcast_fails_all_below_the_break),
+        EVERYWHERE(a_wrong_count_fails_an_allreduce_everywhere_and_spoils_no_other),
+        ON(together, long_operands_of_different_sizes_fail_though_their_pieces_are_alike),
+        EVERYWHERE(paired_neighbours_get_what_was_sent_their_way),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -125,6 +125,7 @@ static void destroy(struct keel_object *object)
 {
     struct keel_comm *comm = (struct keel_comm *)object;
     keel_team_leave(&comm->team);
+    keel_team_leave(&comm->whole);
     keel_subject_use(&comm->subject, NULL);
     keel_group_release(comm->local);
     keel_group_release(comm->remote);
