@@ -39,6 +39,9 @@ void keel_image_thaw(void);
 bool keel_image_end_others(void);
 void keel_image_spare_thread(void); /* the calling thread is not among those ended */
 
+/* To be called after an mmap or an madvise, which may change a mapping's flags and nothing else about it. */
+void keel_image_note_remapping(void);
+
 struct keel_range {
     void *start;
     size_t bytes;

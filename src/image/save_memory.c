@@ -25,14 +25,14 @@ static void add_gap(struct keel_saver *saver, const void *start, size_t bytes, b
 }
 
 /* Nothing may be mapped or moved between listing the mappings and noting where the saver's own are. */
-static long list_mappings(struct keel_saver *saver)
+static long list_mappings(struct keel_saver *saver, struct keel_listing *listing)
 {
     const struct keel_image_save *request = saver->request;
     size_t own = KEEL_IMAGE_TABLES + 3;
     if (!keel_table_reserve(&saver->gaps, (request->foreign_range_count + own) * sizeof(struct gap)) ||
         !keel_table_reserve(&saver->text, KEEL_MIB))
         return -ENOMEM;
-    long result = keel_table_read(&saver->text, "/proc/thread-self/smaps");
+    long result = keel_listing_read(listing, &saver->text);
     add_gap(saver, saver, sizeof *saver, false);
     add_gap(saver, saver->text.items, saver->text.capacity, false);
     add_gap(saver, saver->gaps.items, saver->gaps.capacity, false);
@@ -206,7 +206,8 @@ static uint64_t soft_limit(int resource)
 
 void keel_save_memory(struct keel_saver *saver)
 {
-    long result = list_mappings(saver);
+    struct keel_listing listing;
+    long result = list_mappings(saver, &listing);
     if (result == 0)
         result = saver->pagemap_fd = keel_sys_open("/proc/thread-self/pagemap", O_RDONLY);
     if (result < 0) {
@@ -216,7 +217,7 @@ void keel_save_memory(struct keel_saver *saver)
     struct keel_image_header *header = &saver->image.header;
     header->stack_limit = soft_limit(RLIMIT_STACK);
     struct keel_mapping mapping;
-    for (char *text = saver->text.items; saver->status == KEEL_OK && keel_maps_next(&text, &mapping);) {
+    while (saver->status == KEEL_OK && keel_listing_next(&listing, &mapping)) {
         if (strcmp(mapping.name, "[vsyscall]") == 0)
             continue;
         if (mapping.end > KEEL_ADDRESS_END)
@@ -228,6 +229,8 @@ void keel_save_memory(struct keel_saver *saver)
         keel_maps_track_vdso(&mapping, &header->vdso_hash);
         save_mapping(saver, &mapping);
     }
+    if (saver->status == KEEL_OK && saver->scans)
+        keel_listing_remember(&listing);
     if (soft_limit(RLIMIT_AS) != RLIM_INFINITY)
         header->mapping_top = 0; /* the reservation that a restore makes there would count against it */
     KEEL_SYS(close, saver->pagemap_fd);

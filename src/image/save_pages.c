@@ -62,6 +62,7 @@ static uint64_t scan_pages(struct keel_saver *saver, struct keel_image_extent wh
         long count = KEEL_SYS(ioctl, saver->pagemap_fd, SCAN_PAGEMAP, &scan);
         if (count < 0)
             break;
+        saver->scans = true;
         for (long i = 0; i < count; i++)
             save_part(saver, whole, runs[i].start, runs[i].end - runs[i].start);
         /* The kernel's own mark can lag behind the runs that it returned. */

@@ -16,6 +16,7 @@ struct keel_saver {
     struct keel_error *why;
     enum keel_status status; /* the first failure */
     bool restless;           /* something outside the process may write to its memory */
+    bool scans;              /* the kernel finds copied pages quickly */
     int pagemap_fd;
     _Alignas(16) char stack[128 * 1024];
 };
@@ -45,6 +46,22 @@ int keel_reopen(int fd, int flags);
 
 /* Takes the checksums of the program and its libraries, once all mappings are known. */
 void keel_save_code_identities(struct keel_saver *saver);
+
+/* listing.c */
+struct keel_listing {
+    char *rest; /* of the text */
+    size_t count;
+    uint64_t hash;
+    bool remembered;
+};
+
+/* Reads the mappings into `text`. Returns 0 or a negated error number. */
+long keel_listing_read(struct keel_listing *listing, struct keel_table *text);
+bool keel_listing_next(struct keel_listing *listing, struct keel_mapping *mapping);
+
+/* After the last mapping: lets the next listing do without smaps. Its `copied_bytes` are then old, and never
+ * 0. */
+void keel_listing_remember(const struct keel_listing *listing);
 
 /* save_memory.c */
 void keel_save_memory(struct keel_saver *saver);

@@ -45,6 +45,7 @@ struct keel_ledger {
     alignas(2 * KEEL_LINE_BYTES) _Atomic uint32_t backed[KEEL_SLOT_SIZES]; /* slots that have memory */
     _Atomic uint32_t starved;
     _Atomic uint64_t alarm_bytes; /* set by the keeper, and swapped for 0 by the rank that raises it */
+    _Atomic uint64_t growth_ns;   /* that the job has lost to getting this log's memory */
     uint64_t spilt_bytes;         /* the keeper's */
 };
 

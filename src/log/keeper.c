@@ -93,6 +93,7 @@ struct keel_log_usage keel_keeper_usage(const struct keel_keeper *keeper, int ra
     const struct keel_arena *arena = keeper->arena;
     const struct keel_ledger *ledger = keel_arena_ledger(arena, rank);
     struct keel_log_usage usage = {.spilt_bytes = ledger->spilt_bytes,
+                                   .growth_ns = atomic_load(&ledger->growth_ns),
                                    .records = atomic_load(&ledger->records),
                                    .starved = atomic_load(&ledger->starved)};
     for (enum keel_slot_size size = 0; size < KEEL_SLOT_SIZES; size++) {

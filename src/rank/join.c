@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <link.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +19,8 @@
 #include "rank/process.h"
 
 #define LONE_LOG_BYTES (16 * KEEL_MIB)
+#define PREFAULT_RANK_BYTES (48 * KEEL_MIB)
+#define PREFAULT_CORE_BYTES (64 * KEEL_MIB)
 #define PREFAULT_NS (40 * KEEL_MS)
 
 static const _Atomic uint32_t no_attention;
@@ -30,6 +33,7 @@ static void sound_alarm(void *context)
 {
     (void)context;
     keel_agent_send((struct keel_link_message){.kind = KEEL_LINK_LOG_ALARM}, NULL);
+    sched_yield(); /* the agent may be waiting for this core, while the log runs out */
 }
 
 /* If this fails, the frames in it count as missing. */
@@ -66,7 +70,8 @@ enum keel_status keel_process_greet(const struct keel_papers *papers, bool *stop
 
     *stop_now = message.stop_now;
     keel_process.protect = message.protect;
-    keel_process.crowded = message.crowded;
+    keel_process.crowded = message.ranks_per_core > 1;
+    keel_process.shm.backing.ranks_per_core = message.ranks_per_core;
     keel_process.caught_up = false;
     keel_process.networked = message.networked;
     keel_process.uses_network |= message.networked;
@@ -143,13 +148,15 @@ static enum keel_status check_interposed(struct keel_error *why)
                      "that starts it add to LD_PRELOAD and not replace it, or use --protect none");
 }
 
-/* No log is trimmed before it has this much, and fresh memory costs more than the messages in it. So that
- * part is got before the first message, unless ranks share cores: then there may be hundreds. */
+/* Fresh memory costs more than the messages in it, so a log's first part is got before the first message.
+ * Ranks that share a core share what can be spent on that. */
 static void prefault_log(void)
 {
-    const size_t bytes = keel_min(KEEL_LOG_WORTH_TRIMMING_BYTES, keel_process.shm.arena.segments_bytes / 4);
-    if (keel_log_logging(&keel_process.engine.log) && !keel_process.crowded && keel_self.ranks > 1)
-        keel_shm_prefault(&keel_process.shm, keel_self.rank, bytes, PREFAULT_NS);
+    const size_t sharers = keel_max(keel_process.shm.backing.ranks_per_core, 1);
+    const size_t bytes = keel_min(keel_min(PREFAULT_RANK_BYTES, PREFAULT_CORE_BYTES / sharers),
+                                  keel_process.shm.arena.segments_bytes / 4);
+    if (keel_log_logging(&keel_process.engine.log) && keel_self.ranks > 1)
+        keel_shm_prefault(&keel_process.shm, keel_self.rank, bytes, PREFAULT_NS * keel_min(sharers, 2));
 }
 
 enum keel_status keel_rank_join(struct keel_error *why)

@@ -64,9 +64,9 @@ struct keel_link_message {
     int32_t rank, incarnation; /* HELLO, UNRESTORABLE */
     int32_t status;
     uint64_t bytes;
+    uint32_t ranks_per_core;          /* WELCOME: on this host, rounded up */
     bool protect;                     /* WELCOME: the job takes checkpoints */
     bool stop_now;                    /* WELCOME: stop for the first checkpoint straight after CAUGHT_UP */
-    bool crowded;                     /* WELCOME: the host has more ranks than cores */
     bool networked;                   /* WELCOME: some rank is on another host */
     char interface[16];               /* WELCOME: as in struct keel_transport_options, or empty */
     char text[KEEL_ERROR_TEXT_BYTES]; /* HELLO: KEEL_VERSION. WELCOME: the transport's name, or empty for any

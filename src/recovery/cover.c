@@ -3,6 +3,8 @@
 #include "recovery/internal.h"
 
 #define RETRY_SPILL_NS KEEL_MS
+#define LEAST_ALLOWANCE_BYTES (8 * KEEL_MIB)
+#define STOPPING_BYTES (3 * KEEL_MIB) /* what a log may take between its alarm and the checkpoint */
 
 enum { MOST_EXPOSURES_COUNTED = 4 };
 
@@ -16,7 +18,7 @@ void keel_cover_renew(struct keel_recovery *recovery)
     recovery->renewed_ns = recovery->now_ns;
     recovery->covered = recovery->logging =
         recovery->config.protection == KEEL_PROTECT_REPLAY && recovery->checkpoint_coverable;
-    recovery->logs_press = false;
+    recovery->logs_press = recovery->logs_outgrow = false;
     recovery->read_logs_ns = KEEL_NEVER;
     for (int rank = 0; rank < recovery->config.ranks; rank++)
         recovery->ranks[rank].spill_full = false;
@@ -79,6 +81,34 @@ static void hold_out(struct keel_recovery *recovery, const struct keel_event *ev
         recovery->read_logs_ns = keel_min(recovery->read_logs_ns, recovery->now_ns + RETRY_SPILL_NS);
 }
 
+/* What a log may hold before a checkpoint is cheaper than more memory. Memory is paid for once and pauses
+ * again and again, so a log may grow until it has cost as much as those pauses, the next included. That
+ * loses at most about twice the time that the best size would, however long the job turns out to be. */
+static uint64_t allowance(const struct keel_recovery *recovery, const struct keel_log_usage *log)
+{
+    if (!log->growth_ns || recovery->round_failed)
+        return UINT64_MAX;
+    const double bytes_per_ns = (double)log->peak_bytes / (double)log->growth_ns;
+    const double earned = bytes_per_ns * (double)(recovery->early_ns + recovery->cost_ns);
+    if (earned >= (double)log->capacity_bytes)
+        return UINT64_MAX;
+    const uint64_t paid = log->peak_bytes - keel_min(log->peak_bytes, STOPPING_BYTES);
+    return keel_max(keel_max((uint64_t)earned, paid), LEAST_ALLOWANCE_BYTES);
+}
+
+/* Notes whether the log wants a checkpoint, and returns the fill at which it will want one more urgently. */
+static uint64_t weigh(struct keel_recovery *recovery, const struct keel_log_usage *log, uint64_t trim_bytes)
+{
+    if (recovery->config.interval_ns)
+        return UINT64_MAX;
+    const uint64_t allowed_bytes = allowance(recovery, log);
+    recovery->logs_press |= log->held_bytes >= trim_bytes || log->starved;
+    recovery->logs_outgrow |= log->held_bytes >= allowed_bytes;
+    return recovery->logs_outgrow ? UINT64_MAX
+           : recovery->logs_press ? allowed_bytes
+                                  : keel_min(allowed_bytes, trim_bytes);
+}
+
 void keel_cover_log(struct keel_recovery *recovery, const struct keel_event *event)
 {
     struct keel_recovery_rank *place = &recovery->ranks[event->rank];
@@ -90,16 +120,14 @@ void keel_cover_log(struct keel_recovery *recovery, const struct keel_event *eve
     if (!recovery->logging)
         return;
     place->spill_full |= spilt && event->text;
-    if (!recovery->config.interval_ns && (log->held_bytes >= trim_bytes || log->starved))
-        recovery->logs_press = true;
+    const uint64_t urgent_bytes = weigh(recovery, log, trim_bytes);
     keel_round_advance(recovery);
     /* The logs are read again when the checkpoint is over. */
     if (recovery->round != KEEL_ROUND_NONE || recovery->phase != KEEL_JOB_RUNNING)
         return;
     /* Once begun, spilling goes on well below its mark, so that alarms are rare. */
     if (!log->starved && log->held_bytes < (spilt ? spill_bytes - spill_bytes / 4 : spill_bytes))
-        arm(recovery, event->rank,
-            recovery->logs_press || recovery->config.interval_ns ? spill_bytes : trim_bytes);
+        arm(recovery, event->rank, keel_min(urgent_bytes, spill_bytes));
     else if (place->spill_full || (spilt && !event->bytes))
         hold_out(recovery, event);
     else

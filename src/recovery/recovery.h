@@ -203,7 +203,10 @@ struct keel_recovery {
     uint64_t due_ns, affordable_ns; /* the next by the clock; the earliest for the logs' sake */
 
     bool logging;
-    bool logs_press; /* a log wants a checkpoint as soon as one is affordable */
+    bool logs_press;   /* a log wants a checkpoint as soon as one is affordable */
+    bool logs_outgrow; /* ... or at once, since that costs less than more memory */
+    bool round_failed; /* the last one */
+    uint64_t early_ns; /* of the pauses that were taken for that reason, with these logs */
     uint64_t read_logs_ns;
     bool covered, counting; /* the first is about the logs alone; see keel_recovery_is_covered */
     bool exposed;

@@ -33,6 +33,7 @@ static void open_round(struct keel_recovery *recovery)
 void keel_round_reset(struct keel_recovery *recovery)
 {
     recovery->round = KEEL_ROUND_NONE;
+    recovery->early_ns = 0;
     schedule(recovery);
     if (!recovery->first_tried && recovery->config.protection != KEEL_PROTECT_NONE)
         open_round(recovery);
@@ -68,6 +69,8 @@ void keel_round_fail(struct keel_recovery *recovery, int rank, const char *cause
         return;
     const uint64_t lost_ns = recovery->now_ns - recovery->round_began_ns;
     conclude(recovery);
+    recovery->round_failed = true;
+    recovery->logs_outgrow = false;
     recovery->affordable_ns = recovery->now_ns + keel_max(LEAST_RETRY_NS, (LOG_SHARE - 1) * lost_ns);
     if (!recovery->config.interval_ns)
         recovery->due_ns = keel_max(recovery->due_ns, recovery->affordable_ns);
@@ -137,7 +140,9 @@ void keel_round_committed(struct keel_recovery *recovery, uint64_t bytes)
     recovery->checkpoint_coverable = recovery->round_coverable;
     recovery->rollbacks_since_commit = 0;
     recovery->round = KEEL_ROUND_NONE;
+    recovery->round_failed = false;
     learn_cost(recovery, cost_ns, bytes);
+    recovery->early_ns += recovery->logs_outgrow ? recovery->cost_ns : 0;
     conclude(recovery);
     keel_cover_renew(recovery);
 
@@ -183,6 +188,8 @@ uint64_t keel_round_deadline(const struct keel_recovery *recovery)
     /* Each checkpoint empties the ranks' pipes into the coordinator's memory. */
     if (recovery->backlog)
         return KEEL_NEVER;
+    if (recovery->logs_outgrow)
+        return 0;
     const uint64_t pressed_ns = recovery->logs_press ? recovery->affordable_ns : shelter_ns(recovery);
     return keel_min(pressed_ns, recovery->due_ns);
 }

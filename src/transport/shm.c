@@ -16,37 +16,13 @@
 
 #include "base/clock.h"
 
-/* Newer than some of the headers that Keel is built with. Older kernels answer EINVAL. */
-enum { ADVICE_POPULATE_WRITE = 23, ADVICE_COLLAPSE = 25 };
-
-#define SLOW_HUGE_PAGE_NS (3 * KEEL_MS)
 #define MOST_ARENA_BYTES ((uint64_t)1 << 46) /* half of what a process can map */
 #define MOST_LOG_BYTES ((uint64_t)1 << 44)   /* slots are numbered in 32 bits */
 
-/* Allocating through the file reports a lack of memory as an error, where a first touch would raise
- * SIGBUS. Raw, since these run inside a restore, and the C library's names may be interposed. */
-static bool allocate(const struct keel_shm *shm, const char *start, size_t bytes)
-{
-    long result;
-    do
-        result = syscall(SYS_fallocate, shm->fd, 0, start - shm->arena.base, bytes);
-    while (result && errno == EINTR);
-    return !result;
-}
-
 static bool back(void *context, char *start, size_t bytes)
 {
-    const struct keel_shm *shm = context;
-    const int kept_errno = errno;
-    /* One huge page comes several times faster than its small ones. The kernel collapses no empty range. */
-    bool backed = bytes == KEEL_HUGE_PAGE_BYTES && !shm->small_pages && allocate(shm, start, 1) &&
-                  !madvise(start, 1, ADVICE_POPULATE_WRITE) && !madvise(start, bytes, ADVICE_COLLAPSE);
-    if (!backed)
-        backed = allocate(shm, start, bytes);
-    if (backed)
-        madvise(start, bytes, ADVICE_POPULATE_WRITE);
-    errno = kept_errno;
-    return backed;
+    struct keel_shm *shm = context;
+    return keel_backing_get(&shm->backing, shm->fd, (size_t)(start - shm->arena.base), start, bytes);
 }
 
 /* A futex cannot be waited for together with a descriptor, so a rank that uses the network sleeps on a
@@ -160,9 +136,10 @@ static enum keel_status make_file(struct keel_shm *shm, struct keel_error *why)
 static enum keel_status back_tables(const struct keel_shm *shm, struct keel_error *why)
 {
     const struct keel_arena *arena = &shm->arena;
-    bool backed = allocate(shm, arena->base, arena->whereabouts_offset);
+    bool backed = keel_backing_allocate(shm->fd, 0, arena->whereabouts_offset);
     for (int rank = 0; rank < arena->ranks && backed; rank++)
-        backed = allocate(shm, (const char *)keel_arena_ledger(arena, rank), arena->slots_offset);
+        backed = keel_backing_allocate(shm->fd, arena->tables_offset + (size_t)rank * arena->tables_bytes,
+                                       arena->slots_offset);
     return backed ? KEEL_OK
                   : keel_fail(why, KEEL_ERR_NO_MEMORY, "too little memory for the logs of %d ranks",
                               arena->ranks);
@@ -210,20 +187,19 @@ enum keel_status keel_shm_attach(struct keel_shm *shm, int fd, int rank, struct 
         (mprotect(arena->base, arena->segments_offset, PROT_READ | PROT_WRITE) ||
          mprotect(keel_arena_segment(arena, rank, 0), arena->segments_bytes, PROT_READ | PROT_WRITE)))
         return keel_fail(why, KEEL_ERR_SYSTEM, "cannot make the log writable: %s", strerror(errno));
+    if (!status)
+        shm->backing.bill_ns = &keel_arena_ledger(arena, rank)->growth_ns;
     return status;
 }
 
-/* A virtual machine that has handed its free huge pages back to the hypervisor gets them again several times
- * more slowly than the small ones that it has kept. */
 void keel_shm_prefault(struct keel_shm *shm, int rank, size_t bytes, uint64_t patience_ns)
 {
     const _Atomic uint32_t *backed = &keel_arena_ledger(&shm->arena, rank)->backed[KEEL_SLOT_LARGE];
     const uint64_t end_ns = keel_now_ns() + patience_ns;
-    for (uint64_t now_ns; (now_ns = keel_now_ns()) < end_ns &&
-                          *backed * keel_slot_bytes(KEEL_SLOT_LARGE) + KEEL_HUGE_PAGE_BYTES <= bytes &&
-                          keel_arena_grow(&shm->arena, rank, KEEL_SLOT_LARGE);)
-        shm->small_pages |= keel_now_ns() - now_ns > SLOW_HUGE_PAGE_NS;
-    shm->small_pages = false;
+    while (keel_now_ns() < end_ns &&
+           *backed * keel_slot_bytes(KEEL_SLOT_LARGE) + KEEL_HUGE_PAGE_BYTES <= bytes)
+        if (!keel_arena_grow(&shm->arena, rank, KEEL_SLOT_LARGE))
+            return;
 }
 
 void keel_shm_close(struct keel_shm *shm)

@@ -4,7 +4,7 @@
 #define KEEL_TRANSPORT_SHM_H
 
 #include "base/error.h"
-#include "log/arena.h"
+#include "transport/backing.h"
 
 /* Must stay in place while open: the arena points back to it. */
 struct keel_shm {
@@ -12,7 +12,7 @@ struct keel_shm {
     int fd;
     int doorbell_fd; /* a socket, for waking and being woken; -1 until it is needed */
     bool doorbell_bound;
-    bool small_pages; /* for now, back slots without huge ones */
+    struct keel_backing backing;
 };
 
 /* Makes a new arena, all writable. Memory is taken only as logs grow. `log_limit_bytes` is at least

@@ -147,6 +147,42 @@ static void later_mappings_get_the_same_addresses(void)
            memcmp(addresses, first_time, sizeof addresses) == 0);
 }
 
+/* The first images leave the list of mappings as the last one finds it. */
+static void settle_mappings(void)
+{
+    for (int i = 0; i < 3; i++)
+        EXPECT(save_once(NULL) == KEEL_OK);
+}
+
+static void pages_change_behind_the_same_mappings(void)
+{
+    char *hidden = map(PAGE, MAP_PRIVATE, -1);
+    EXPECT(mprotect(hidden, PAGE, PROT_NONE) == 0);
+    settle_mappings();
+    EXPECT(mprotect(hidden, PAGE, PROT_WRITE) == 0);
+    *hidden = 7;
+    EXPECT(mprotect(hidden, PAGE, PROT_NONE) == 0);
+    checkpoint();
+    EXPECT(mprotect(hidden, PAGE, PROT_READ) == 0 && *hidden == 7);
+}
+
+static void flags_change_behind_the_same_mappings(void)
+{
+    char *secret = map(3 * PAGE, MAP_PRIVATE, -1) + PAGE;
+    *secret = 7;
+    EXPECT(mprotect(secret, PAGE, PROT_READ) == 0);
+    settle_mappings();
+    EXPECT(madvise(secret, PAGE, MADV_WIPEONFORK) == 0);
+    keel_image_note_remapping();
+    settle_mappings();
+    checkpoint();
+    int status;
+    const pid_t child = fork();
+    if (child == 0)
+        _exit(*secret);
+    EXPECT(waitpid(child, &status, 0) == child && status == 0 && *secret == 7);
+}
+
 int main(int count, char **arguments)
 {
     (void)count;
@@ -155,6 +191,8 @@ int main(int count, char **arguments)
         SCENARIO(sparse_memory_stays_small),
         SCENARIO(without_pagemap_scan),
         SCENARIO(protections_and_many_mappings),
+        SCENARIO(pages_change_behind_the_same_mappings),
+        SCENARIO(flags_change_behind_the_same_mappings),
         SCENARIO(shared_memory_stays_shared),
         SCENARIO(mapped_files),
         SCENARIO(foreign_ranges_are_reserved),

@@ -126,6 +126,42 @@ static void a_growing_log_waits_for_an_affordable_checkpoint_and_spills_meanwhil
     assert_int_equal(now_ns, 2 * KEEL_SECOND);
 }
 
+/* Its memory has cost 10 ms a MiB. */
+static void dear_log_holds(uint64_t mebibytes, uint64_t peak_mebibytes)
+{
+    SEND(LOG, .log = {.held_bytes = mebibytes * KEEL_MIB,
+                      .capacity_bytes = CAPACITY,
+                      .peak_bytes = peak_mebibytes * KEEL_MIB,
+                      .growth_ns = peak_mebibytes * 10 * KEEL_MS});
+}
+
+static void a_log_grows_until_it_has_cost_as_much_as_the_pauses(void **state)
+{
+    (void)state;
+    start(KEEL_PROTECT_REPLAY, 0);
+    dear_log_holds(0, 1);
+    assert_in_range(DID(ARM)->bytes, 8 * KEEL_MIB, 10 * KEEL_MIB);
+    dear_log_holds(10, 10);
+    assert_non_null(DID(STOP));
+    complete_checkpoint(100 * KEEL_MS);
+    dear_log_holds(0, 10);
+    assert_in_range(DID(ARM)->bytes, 19 * KEEL_MIB, 20 * KEEL_MIB);
+    dear_log_holds(0, 30); /* what has been paid for is used */
+    assert_int_equal(DID(ARM)->bytes, 27 * KEEL_MIB);
+}
+
+static void a_failed_checkpoint_is_not_retried_to_save_memory(void **state)
+{
+    (void)state;
+    start(KEEL_PROTECT_REPLAY, 0);
+    dear_log_holds(20, 20);
+    assert_non_null(DID(STOP));
+    SEND(CHECKPOINT_FAILED, .text = "the disk is full");
+    dear_log_holds(20, 20);
+    assert_null(DID(STOP));
+    assert_int_equal(DID(ARM)->bytes, 32 * KEEL_MIB);
+}
+
 static void a_backlog_of_output_holds_off_all_checkpoints_but_the_users(void **state)
 {
     (void)state;
@@ -473,6 +509,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_clock_keeps_pauses_at_a_hundredth),
         cmocka_unit_test(a_growing_log_waits_for_an_affordable_checkpoint_and_spills_meanwhile),
+        cmocka_unit_test(a_log_grows_until_it_has_cost_as_much_as_the_pauses),
+        cmocka_unit_test(a_failed_checkpoint_is_not_retried_to_save_memory),
         cmocka_unit_test(a_backlog_of_output_holds_off_all_checkpoints_but_the_users),
         cmocka_unit_test(an_interval_overrides_the_logs),
         cmocka_unit_test(lost_cover_is_counted_and_regained),

@@ -51,8 +51,9 @@ static void share_out(struct keel_binding *binding, hwloc_topology_t topology, i
 void keel_binding_init(struct keel_binding *binding, int ranks, bool bind)
 {
     hwloc_topology_t topology;
-    *binding = (struct keel_binding){.crowded = ranks > usable_processors()};
-    if (!bind || ranks <= 1 || binding->crowded || !init_without_plugins(&topology))
+    const int processors = usable_processors();
+    *binding = (struct keel_binding){.ranks_per_core = (unsigned)((ranks + processors - 1) / processors)};
+    if (!bind || ranks <= 1 || ranks > processors || !init_without_plugins(&topology))
         return;
     if (load_usable(topology))
         share_out(binding, topology, ranks);

@@ -7,8 +7,8 @@
 #include <stddef.h>
 
 struct keel_binding {
-    bool crowded; /* there are more ranks than processors */
-    char *sets;   /* one for each rank, or NULL if the ranks are not bound */
+    unsigned ranks_per_core; /* rounded up */
+    char *sets;              /* one for each rank, or NULL if the ranks are not bound */
     size_t set_bytes;
 };
 

@@ -62,7 +62,7 @@ static void welcome(struct keel_connection *connection, struct keel_seat *seat)
                                         .incarnation = seat->incarnation,
                                         .protect = agent->config.protect,
                                         .stop_now = agent->stop_now,
-                                        .crowded = agent->binding.crowded,
+                                        .ranks_per_core = agent->binding.ranks_per_core,
                                         .networked = agent->local_ranks < agent->config.ranks};
     snprintf(message.interface, sizeof message.interface, "%s", agent->interface);
     snprintf(message.text, sizeof message.text, "%s", agent->config.transport ? agent->config.transport : "");

@@ -1,10 +1,11 @@
-/* Shared mappings of files. These go straight to the kernel: allocators call them, and looking up the next
- * definition may allocate. */
+/* Mappings: shared ones of files, and the flags that an image must have. These go straight to the kernel:
+ * allocators call them, and looking up the next definition may allocate. */
 #include <stdarg.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "image/image.h"
 #include "rank/files/deed.h"
 
 void *mmap(void *address, size_t bytes, int protection, int flags, int fd, off_t offset)
@@ -13,6 +14,7 @@ void *mmap(void *address, size_t bytes, int protection, int flags, int fd, off_t
     if ((flags & MAP_TYPE) != MAP_PRIVATE && !(flags & MAP_ANONYMOUS))
         deed = keel_deed_map(fd, offset, bytes, protection & PROT_WRITE);
     void *mapping = (void *)syscall(SYS_mmap, address, bytes, protection, flags, fd, offset);
+    keel_image_note_remapping();
     keel_deed_end(&deed, mapping == MAP_FAILED);
     return mapping;
 }
@@ -20,6 +22,13 @@ void *mmap(void *address, size_t bytes, int protection, int flags, int fd, off_t
 void *mmap64(void *address, size_t bytes, int protection, int flags, int fd, off64_t offset)
 {
     return mmap(address, bytes, protection, flags, fd, offset);
+}
+
+int madvise(void *address, size_t bytes, int advice)
+{
+    const int result = (int)syscall(SYS_madvise, address, bytes, advice);
+    keel_image_note_remapping();
+    return result;
 }
 
 int mprotect(void *address, size_t bytes, int protection)
