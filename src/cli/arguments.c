@@ -33,9 +33,7 @@ static enum keel_status refuse_option(const struct keel_command *command, const 
     struct keel_guess guess = {.typed = word};
     KEEL_EACH_OPTION(option, command)
         keel_guess_offer(&guess, option->name);
-    keel_guess_offer(&guess, "--help");
-    return keel_fail(why, KEEL_ERR_ARGUMENT, "keel %s does not take '%s'; %s", command->name, word,
-                     keel_guess_hint(&guess, command->name).text);
+    return keel_guess_refuse_option(&guess, command->name, why);
 }
 
 static enum keel_status read_option(struct keel_arguments *arguments, struct keel_error *why)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/cli.h"
+#include "cli/launchers.h"
 #include "job/settings_table.h"
 
 enum { WIDTH = 100, INDENT = 8 };
@@ -53,6 +54,16 @@ static void print_settings(bool all)
     }
 }
 
+static void print_foreign_options(void)
+{
+    puts("\nAs in other launchers:");
+    KEEL_EACH_FOREIGN_OPTION(option)
+        if (option->meaning != KEEL_FOREIGN_REFUSED) {
+            printf("  %s\n", keel_foreign_forms(option, "").text);
+            print_wrapped(option->help, INDENT);
+        }
+}
+
 static void print_examples(const struct keel_command *command)
 {
     puts("\nExamples:");
@@ -79,6 +90,8 @@ static void print_command(const struct keel_command *command)
     }
     if (command->settings != KEEL_TAKES_NO_SETTINGS)
         print_settings(command->settings == KEEL_TAKES_ALL_SETTINGS);
+    if (command == &keel_command_run)
+        print_foreign_options();
     print_examples(command);
 }
 

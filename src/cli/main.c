@@ -25,8 +25,7 @@ static int refuse(const char *name)
     if (keel_setting_named(name) || strchr(name, '/'))
         keel_fail(&why, KEEL_ERR_ARGUMENT, "no command was given; did you mean keel run %s ...?", name);
     else
-        keel_fail(&why, KEEL_ERR_ARGUMENT, "unknown %s '%s'; %s", *name == '-' ? "option" : "command", name,
-                  keel_guess_hint(&guess, NULL).text);
+        keel_guess_refuse_command(&guess, &why);
     return keel_cli_refuse(&why);
 }
 

@@ -1,5 +1,6 @@
 /* keel run and keel resume, and keel agent, which they run on other hosts. */
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include "cli/mpiexec.h"
 #include "job/job.h"
 #include "job/outpost/outpost.h"
+#include "job/stdio/console.h"
 #include "job/units.h"
 
 static int run(char *const *words)
@@ -84,6 +86,19 @@ static enum keel_status delegate(const char *path, const char *build, char *cons
     return status;
 }
 
+/* That reads every image, before there is a coordinator to show progress. */
+static enum keel_status open_store(const char *path, const char *build, bool quiet, struct keel_store **store,
+                                   struct keel_error *why)
+{
+    const bool drawn = !quiet && keel_can_draw_status();
+    if (drawn)
+        fputs("keel: checking the store\r", stderr);
+    const enum keel_status status = keel_store_open(path, build, store, why);
+    if (drawn)
+        fputs(KEEL_ERASE_LINE, stderr);
+    return status;
+}
+
 static int resume(struct keel_store *store, char *const *words)
 {
     const struct keel_store_info *info = keel_store_info(store);
@@ -123,7 +138,7 @@ static int resume_command(const struct keel_arguments *arguments)
         return keel_cli_help(&keel_command_resume);
     char build[PATH_MAX];
     if (status || keel_find_build(build, &why) || delegate(path, build, words, &why) ||
-        keel_store_open(path, build, &store, &why))
+        open_store(path, build, given.quiet, &store, &why))
         return keel_cli_refuse(&why);
     return resume(store, words);
 }
@@ -132,7 +147,8 @@ const struct keel_command keel_command_run = {
     .name = "run",
     .usage = "[OPTION...] PROGRAM [ARGUMENT...]",
     .help = "run an MPI program, and recover its ranks if they are killed",
-    .details = "It stands wherever `mpiexec` stood, and exits with the program's status.",
+    .details = "It stands wherever `mpiexec` stood, and exits with the program's status. Several programs "
+               "are joined by colons: `-n 1 ./master : -n 3 ./worker`.",
     .page = "running.md",
     .settings = KEEL_TAKES_ALL_SETTINGS,
     .examples = {{"keel run -n 4 ./simulation input.dat", "four ranks on this host"},

@@ -26,6 +26,9 @@ struct keel_settings {
     const char *store, *events;                                                 /* or NULL */
     const char *hosts, *hostfile, *spares, *launcher, *interface, *transport;   /* or NULL */
     uint64_t host_timeout_ns;                                                   /* or KEEL_AUTOMATIC */
+    int ranks_per_host;                                                         /* or 0 */
+    const char *tag;                                                            /* or NULL */
+    bool quiet, verbose;
     struct keel_drill *drills;
     size_t drill_count;
     bool ranks_given;

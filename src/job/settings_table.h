@@ -3,6 +3,7 @@
 #define KEEL_JOB_SETTINGS_TABLE_H
 
 #include "job/settings.h"
+#include "job/spelling.h"
 
 /* A comment gives the type of the member of struct keel_settings. */
 enum keel_setting_kind {
@@ -39,8 +40,9 @@ struct keel_setting {
     const char *value;    /* as the help shows it; choices are joined by bars */
     const char *standard; /* the default, as a user would write it, or NULL */
     uint64_t least, most;
-    bool fixed;   /* for the life of the job, through any resume */
-    bool lasting; /* remembered by the store */
+    size_t opposite; /* of a flag: the offset of another, which it turns off */
+    bool fixed;      /* for the life of the job, through any resume */
+    bool lasting;    /* remembered by the store */
     /* Once checked, it is put in `variable` for the ranks of every host: a flag as 1 or 0, and the default
      * not at all. Their images hold it, so it is fixed too. */
     bool for_ranks;
@@ -63,6 +65,8 @@ extern const char *const keel_topic_titles[KEEL_TOPICS];
 
 /* By its name or an alias, up to any '='. NULL if there is none. */
 const struct keel_setting *keel_setting_named(const char *word);
+
+void keel_settings_offer_names(struct keel_guess *guess);
 
 static inline bool keel_setting_is_fixed(const struct keel_setting *setting)
 {

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "job/settings_table.h"
-#include "job/spelling.h"
 #include "job/units.h"
 
 /* The `index`-th of words joined by bars; NULL past the last. */
@@ -125,6 +124,8 @@ static enum keel_status set(struct keel_settings *settings, const struct keel_se
     void *field = setting->offset ? (void *)((char *)settings + setting->offset) : &unkept;
     const enum keel_status status = set_field(setting, source, text, field, why);
     settings->ranks_given |= field == &settings->ranks;
+    if (!status && setting->opposite && *(const bool *)field)
+        *(bool *)((char *)settings + setting->opposite) = false;
     if (status || !setting->for_ranks)
         return status;
     if (setting->kind == KEEL_SETTING_FLAG)
@@ -173,17 +174,20 @@ const struct keel_setting *keel_setting_named(const char *word)
     return NULL;
 }
 
+void keel_settings_offer_names(struct keel_guess *guess)
+{
+    KEEL_EACH_SETTING(setting)
+        keel_guess_offer(guess, setting->name);
+    KEEL_EACH_SETTING(setting)
+        for (size_t i = 0; i < KEEL_MOST_ALIASES; i++)
+            keel_guess_offer(guess, setting->aliases[i]);
+}
+
 static enum keel_status refuse(const struct keel_settings *settings, const char *name, struct keel_error *why)
 {
     struct keel_guess guess = {.typed = name};
-    KEEL_EACH_SETTING(setting)
-        keel_guess_offer(&guess, setting->name);
-    KEEL_EACH_SETTING(setting)
-        for (size_t i = 0; i < KEEL_MOST_ALIASES; i++)
-            keel_guess_offer(&guess, setting->aliases[i]);
-    keel_guess_offer(&guess, "--help");
-    return keel_fail(why, KEEL_ERR_ARGUMENT, "unknown option '%s'; %s", name,
-                     keel_guess_hint(&guess, settings->resuming ? "resume" : "run").text);
+    keel_settings_offer_names(&guess);
+    return keel_guess_refuse_option(&guess, settings->resuming ? "resume" : "run", why);
 }
 
 static enum keel_status read_option(struct keel_settings *settings, char *const **arguments,
@@ -238,6 +242,10 @@ enum keel_status keel_settings_check(const struct keel_settings *settings, struc
     /* A resumed job's --hosts may be the store's, which a file replaces. */
     if (settings->hosts && settings->hostfile && !settings->resuming)
         return keel_fail(why, KEEL_ERR_ARGUMENT, "give the hosts by --hosts or by --hostfile, not by both");
+    for (const char *mark = settings->tag; mark && (mark = strchr(mark, '%')); mark += 2)
+        if (!mark[1] || !strchr("rs%", mark[1]))
+            return keel_fail(why, KEEL_ERR_ARGUMENT, "--tag-with knows %%r, %%s and %%%%, but not '%.2s'",
+                             mark);
     if (settings->protection == KEEL_PROTECT_NONE && settings->store)
         return keel_fail(why, KEEL_ERR_ARGUMENT, "--store is for checkpoints, and --protect none takes none");
     return KEEL_OK;

@@ -45,13 +45,26 @@ void keel_guess_offer(struct keel_guess *guess, const char *word)
     }
 }
 
-struct keel_hint keel_guess_hint(const struct keel_guess *guess, const char *command)
+static enum keel_status refuse(const struct keel_guess *guess, const char *what, const char *command,
+                               struct keel_error *why)
 {
-    struct keel_hint hint;
+    const int length = (int)keel_min(strcspn(guess->typed, "="), 2 * LONGEST_WORD);
     if (guess->best)
-        snprintf(hint.text, sizeof hint.text, "did you mean %s?", guess->best);
-    else
-        snprintf(hint.text, sizeof hint.text, "see keel %s%s--help", command ? command : "",
-                 command ? " " : "");
-    return hint;
+        return keel_fail(why, KEEL_ERR_ARGUMENT, "unknown %s '%.*s'; did you mean %s?", what, length,
+                         guess->typed, guess->best);
+    return keel_fail(why, KEEL_ERR_ARGUMENT, "unknown %s '%.*s'; see keel %s%s--help", what, length,
+                     guess->typed, command, *command ? " " : "");
+}
+
+enum keel_status keel_guess_refuse_option(const struct keel_guess *guess, const char *command,
+                                          struct keel_error *why)
+{
+    struct keel_guess last = *guess;
+    keel_guess_offer(&last, "--help");
+    return refuse(&last, "option", command, why);
+}
+
+enum keel_status keel_guess_refuse_command(const struct keel_guess *guess, struct keel_error *why)
+{
+    return refuse(guess, *guess->typed == '-' ? "option" : "command", "", why);
 }

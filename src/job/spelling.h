@@ -4,6 +4,8 @@
 
 #include <stddef.h>
 
+#include "base/error.h"
+
 /* Starts with only `typed` set. What follows a '=' in it is ignored. */
 struct keel_guess {
     const char *typed;
@@ -14,11 +16,9 @@ struct keel_guess {
 /* `word` may be NULL, and must outlive the guess. Of words equally near, the first wins. */
 void keel_guess_offer(struct keel_guess *guess, const char *word);
 
-struct keel_hint {
-    char text[80];
-};
-
-/* "did you mean WORD?", or else "see keel COMMAND --help". `command` may be NULL. */
-struct keel_hint keel_guess_hint(const struct keel_guess *guess, const char *command);
+/* Each fails with the best word as its hint, or else points to the help. */
+enum keel_status keel_guess_refuse_option(const struct keel_guess *guess, const char *command,
+                                          struct keel_error *why);
+enum keel_status keel_guess_refuse_command(const struct keel_guess *guess, struct keel_error *why);
 
 #endif

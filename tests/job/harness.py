@@ -14,6 +14,7 @@ so that the folder holds only what the program wrote.
 
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -70,6 +71,13 @@ class Result:
     def named(self, name: str, **keys: object) -> list[Event]:
         """The events of that name with those values: named("started", rank=2)."""
         return select(self.events, name, **keys)
+
+    @property
+    def said(self) -> list[str]:
+        """The lines of standard error, but for those that a slow machine adds."""
+        return [
+            line for line in self.stderr.splitlines() if not re.match(r"keel: .*checkpoint \d+ took ", line)
+        ]
 
     @property
     def finished(self) -> Event:

@@ -48,3 +48,10 @@ def open_gate(folder: Path, *places: Word) -> None:
 
 def close_gate(folder: Path, place: Word) -> None:
     (folder / f"{place}.open").unlink()
+
+
+def kill_at_gate(job: Job, folder: Path, place: Word, rank: int) -> None:
+    """Kills the rank where it waits, and lets its successor pass."""
+    wait_at(job, folder, place, rank)
+    job.kill(rank)
+    open_gate(folder, place)

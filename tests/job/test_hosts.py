@@ -56,7 +56,7 @@ def test_undisturbed_job(cluster, tmp_path, protect):
         result = job.finish()
     assert_right(result.stdout, ranks=4)
     assert places(result) == ["one", "one", "two", "two"]
-    assert len(result.stderr.splitlines()) == 1, result.stderr
+    assert len(result.said) == 1, result.stderr
     cluster.assert_idle()
 
 
@@ -140,6 +140,7 @@ def test_ranks_end_with_the_coordinator(cluster, tmp_path, number):
         ((), ["one", "one", "two", "two"]),
         (("--hosts=two:3,spare:3",), ["two", "two", "spare", "spare"]),
         (("--hosts=localhost:4",), ["head"] * 4),
+        (("--hosts=one:4,two", "-ppn", 2), ["one", "one", "two", "two"]),
     ],
 )
 def test_suspend_and_resume(cluster, tmp_path, words, expected):
@@ -153,6 +154,11 @@ def test_suspend_and_resume(cluster, tmp_path, words, expected):
         after = job.finish()
     assert_right(before.stdout + after.stdout, ranks=4)
     assert places(after) == expected
+
+
+def test_ranks_are_dealt_round_the_hosts(cluster, tmp_path):
+    with cluster.job(tmp_path, "--hosts=one:4,two:4", "--map-by", "node", *ring()) as job:
+        assert places(job.finish()) == ["one", "two", "one"]
 
 
 @pytest.mark.parametrize("shared_store", [False, True])

@@ -23,7 +23,7 @@ def test_undisturbed_job(tmp_path, protect):
     assert bool(result.named("checkpoint", number=1)) == (protect != "none")
     assert result.finished["replay_cover"] == (protect == "replay")
     assert result.finished["log_peak_bytes"] > 0
-    assert "cover" in result.stderr and result.stderr.count("\n") == 1
+    assert "cover" in result.stderr and len(result.said) == 1
     assert not list(job.temporary.iterdir())
 
 

@@ -226,7 +226,7 @@ def test_strangers_and_an_interruption_while_the_hosts_start(cluster, tmp_path):
         (tmp_path / "go").touch()
         result = job.finish()
     assert_right(result.stdout, ranks=4)
-    assert len(result.stderr.splitlines()) == 1
+    assert len(result.said) == 1
 
 
 @needs_hosts

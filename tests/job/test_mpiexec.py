@@ -1,10 +1,12 @@
 """Command lines written for other launchers."""
 
+import re
 import shutil
 
 import pytest
 
-from harness import BUILD, keel, program, run
+from harness import BUILD, Job, keel, program, run
+from steering import assert_right, kill_at_gate, ring
 from toolchain import output
 
 ODD = 'it\'s $HOME; `a` "b" \\'
@@ -42,6 +44,15 @@ def test_under_the_name_mpiexec_every_colon_joins():
     [
         (["-genv", "A"], 2, "name and its value"),
         (["-wdir"], 2, "needs a value"),
+        (["--mca", "btl", "self", "true"], 2, "--mca is not supported: "),
+        (["-genvnone", "true"], 2, "-genvnone is not supported: "),
+        (["--map-by", "socket:PE=2", "true"], 2, "--map-by socket:PE=2 is not supported"),
+        (["--map-by", "ppr:2:socket", "true"], 2, "--map-by ppr:2:socket is not supported"),
+        (["--map-by", "node", "true"], 2, "needs -n"),
+        (["--bind-to", "numa", "true"], 2, "--bind-to takes one of"),
+        (["--tag-with", "%h", "true"], 2, "%h"),
+        (["--tag-ouptut", "true"], 2, "did you mean --tag-output?"),
+        (["-n", 1, "true", ":", "-host", "localhost", "true"], 2, "-host is not supported for one of"),
         (["-n", 1, "true", ":", "-n", 0, "true"], 2, "number of ranks"),
         (["-n", 1, "true", ":", "-n", 1], 2, "no program"),
         (["-n", 1, "true", ":", "-n", 1, "./missing"], 127, "missing"),
@@ -49,3 +60,43 @@ def test_under_the_name_mpiexec_every_colon_joins():
 )
 def test_mistakes_are_named(words, status, message):
     assert message in keel("run", *words, status=status).stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "out", "err"),
+    [
+        (["-l"], "[{}] ", "[{}] "),
+        (["-prepend-rank"], "[{}] ", "[{}] "),
+        (["--tag-output"], "[1,{}]<stdout>: ", "[1,{}]<stderr>: "),
+        (["--tag-with", "%%r%s%r:"], "%rstdout{}:", "%rstderr{}:"),
+    ],
+)
+def test_output_is_tagged(words, out, err):
+    done = keel("run", "-q", "-n", 2, *words, "sh", "-c", r"printf 'a\n\nb'; echo c >&2")
+    assert sorted(done.stdout.splitlines()) == [
+        out.format(r) + text for r in (0, 1) for text in ("", "a", "b")
+    ]
+    assert sorted(done.stderr.splitlines()) == [err.format(r) + "c" for r in (0, 1)]
+
+
+def test_tagged_lines_are_shown_once_after_a_replay(tmp_path):
+    with Job(tmp_path, "-l", *ring("1:7:gate")) as job:
+        kill_at_gate(job, tmp_path, 7, 1)
+        result = job.finish()
+    result.assert_replayed(1)
+    assert_right(re.sub(r"^\[(\d)\] rank \1 ", r"rank \1 ", result.stdout, flags=re.MULTILINE))
+    assert all(line.startswith("[") for line in result.stdout.splitlines())
+
+
+@pytest.mark.parametrize(
+    ("words", "ranks"),
+    [
+        ("-ppn 3", 3),
+        ("-ppn 3 -n 2", 2),
+        ("-host localhost:5 -N 2", 2),
+        ("-host localhost --map-by ppr:3:node", 3),
+        ("--map-by :OVERSUBSCRIBE -c 2", 2),
+    ],
+)
+def test_ranks_for_each_host(words, ranks):
+    assert keel("run", *words.split(), "echo", "x").stdout == "x\n" * ranks

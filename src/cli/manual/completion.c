@@ -56,6 +56,9 @@ static void write_options(FILE *to, const struct keel_command *command)
             if (setting->aliases[i][1] != '-')
                 write_form(to, setting->aliases[i], setting->value);
     }
+    KEEL_EACH_FOREIGN_OPTION(option)
+        if (command == &keel_command_run && option->meaning != KEEL_FOREIGN_REFUSED)
+            write_form(to, option->names[0], option->value);
     fputs(" ;;\n", to);
 }
 

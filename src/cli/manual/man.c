@@ -75,6 +75,14 @@ static void write_settings(FILE *to, bool all)
     }
 }
 
+static void write_foreign_options(FILE *to)
+{
+    fputs(".SS As in other launchers\n", to);
+    KEEL_EACH_FOREIGN_OPTION(option)
+        if (option->meaning != KEEL_FOREIGN_REFUSED)
+            write_item(to, keel_foreign_forms(option, "").text, NULL, option->help);
+}
+
 static void write_command(FILE *to, const struct keel_command *command)
 {
     fprintf(to, ".SH NAME\nkeel\\-%s \\- ", command->name);
@@ -95,6 +103,8 @@ static void write_command(FILE *to, const struct keel_command *command)
     }
     if (command->settings != KEEL_TAKES_NO_SETTINGS)
         write_settings(to, command->settings == KEEL_TAKES_ALL_SETTINGS);
+    if (command == &keel_command_run)
+        write_foreign_options(to);
     fputs(".SH EXAMPLES\n", to);
     KEEL_EACH_EXAMPLE(example, command)
         write_item(to, example->line, NULL, example->meaning);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "cli/cli.h"
+#include "cli/launchers.h"
 #include "job/settings_table.h"
 
 /* docs/reference.md. */

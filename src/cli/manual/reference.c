@@ -72,6 +72,19 @@ static void write_setting(FILE *to, const struct keel_setting *setting)
     fputs(" |\n", to);
 }
 
+static void write_foreign_options(FILE *to, bool refused)
+{
+    fprintf(to, "\n| %s |\n| --- | --- |\n", refused ? "refused | instead" : "option | meaning");
+    KEEL_EACH_FOREIGN_OPTION(option)
+        if ((option->meaning == KEEL_FOREIGN_REFUSED) == refused) {
+            fputs("| ", to);
+            write_cell(to, keel_foreign_forms(option, "`").text);
+            fputs(" | ", to);
+            write_cell(to, option->help);
+            fputs(" |\n", to);
+        }
+}
+
 void keel_manual_write_reference(FILE *to)
 {
     fputs(
@@ -97,4 +110,9 @@ void keel_manual_write_reference(FILE *to)
             write_setting(to, setting);
         }
     }
+    fputs("\n## Options of other launchers\n\n`keel run` takes these of Open MPI and MPICH too, with one "
+          "dash or two.\n",
+          to);
+    write_foreign_options(to, false);
+    write_foreign_options(to, true);
 }

@@ -9,6 +9,7 @@
 #include "collective/tally.h"
 #include "job/agent/agent.h"
 #include "job/coordinator/crew.h"
+#include "job/coordinator/progress.h"
 #include "job/hosts/roster.h"
 #include "job/job.h"
 #include "job/stdio/input.h"
@@ -48,6 +49,7 @@ struct keel_coordinator {
     bool saving; /* a checkpoint has been begun in the store */
 
     struct keel_console console;
+    struct keel_progress_line progress;
     struct keel_output output;
     struct keel_input input;
 
@@ -123,6 +125,7 @@ uint64_t keel_offloads_finish(struct keel_coordinator *job);
 enum keel_status keel_news_open(struct keel_coordinator *job, struct keel_error *why);
 /* Takes `details`, which may be NULL. */
 void keel_news_event(struct keel_coordinator *job, const char *name, json_t *details);
+void keel_news_begin(struct keel_coordinator *job);
 void keel_news_started(struct keel_coordinator *job, int rank, pid_t pid);
 void keel_news_action(struct keel_coordinator *job, const struct keel_action *action);
 void keel_news_warning(struct keel_coordinator *job, int rank, const char *text);

@@ -117,6 +117,7 @@ static enum keel_status set_up(struct keel_coordinator *job, char *const *comman
     enum keel_status status = protect ? open_store(job, command, why) : KEEL_OK;
     if (!status)
         status = keel_output_init(&job->output, &job->console, ranks, protect, why);
+    job->output.tag = job->settings.tag;
     if (!status)
         status = job->crew->enlist(job, command, why);
     if (!status)
@@ -229,7 +230,10 @@ static int coordinate(const struct keel_settings *settings, char *const *command
     }
     gethostname(job.host, sizeof job.host - 1);
     keel_list_init(&job.clients);
-    keel_console_init(&job.console, job.loop);
+    keel_console_init(&job.console, job.loop,
+                      settings->quiet     ? KEEL_VOICE_QUIET
+                      : settings->verbose ? KEEL_VOICE_VERBOSE
+                                          : KEEL_VOICE_NORMAL);
     keel_input_init(&job.input, job.loop, NULL);
     keel_user_listen(&job);
     const int status = keel_news_open(&job, &why) ? FAILURE : prepare(&job, command, &why);
@@ -237,6 +241,7 @@ static int coordinate(const struct keel_settings *settings, char *const *command
         keel_console_say(&job.console, "%s", why.text);
         return take_down(&job, status);
     }
+    keel_news_begin(&job);
     keel_steps_begin(&job);
     while (job.recovery.phase != KEEL_JOB_OVER)
         ev_run(job.loop, EVRUN_ONCE);

@@ -87,8 +87,29 @@ static void record_cause(struct keel_coordinator *job, const char *name, int ran
     keel_news_event(job, name, details);
 }
 
+void keel_news_begin(struct keel_coordinator *job)
+{
+    const struct keel_settings *settings = &job->settings;
+    struct keel_console *console = &job->console;
+    keel_console_tell(console, KEEL_VOICE_VERBOSE, "version " KEEL_VERSION ", pid %d on %s", getpid(),
+                      job->host);
+    if (job->store)
+        keel_console_tell(
+            console, KEEL_VOICE_VERBOSE, "checkpoints go to %s, %s%s", keel_store_info(job->store)->path,
+            settings->interval_ns == KEEL_AUTOMATIC ? "as often as their cost allows" : "every ",
+            settings->interval_ns == KEEL_AUTOMATIC ? "" : keel_time_phrase(settings->interval_ns).text);
+    if (settings->protection == KEEL_PROTECT_REPLAY)
+        keel_console_tell(console, KEEL_VOICE_VERBOSE, "each rank's log may take %s",
+                          keel_size_phrase(settings->log_limit_bytes).text);
+    else
+        keel_console_tell(console, KEEL_VOICE_VERBOSE, "no logs are kept, so a death %s",
+                          job->store ? "means rollback" : "ends the job");
+}
+
 void keel_news_started(struct keel_coordinator *job, int rank, pid_t pid)
 {
+    keel_console_tell(&job->console, KEEL_VOICE_VERBOSE, "%s %d, in incarnation %d",
+                      about(job, rank, " ", "is process").text, pid, job->incarnations[rank]);
     keel_news_event(job, "started",
                     json_pack("{sisisosi}", "rank", rank, "pid", pid, "host",
                               keel_json_text(job->crew->describe(job, rank).host), "incarnation",
@@ -124,19 +145,19 @@ void keel_news_action(struct keel_coordinator *job, const struct keel_action *ac
         record_cause(job, "died", rank, action->text);
         break;
     case KEEL_ACTION_REPLAY:
-        keel_console_say(console, "%s; replaying it alone from %s", about(job, rank, " ", action->text).text,
-                         last_checkpoint(job).text);
+        keel_console_tell(console, KEEL_VOICE_NORMAL, "%s; replaying it alone from %s",
+                          about(job, rank, " ", action->text).text, last_checkpoint(job).text);
         break;
     case KEEL_ACTION_RECOVERED:
-        keel_console_say(console, "rank %d has caught up, %s after its death", rank,
-                         keel_time_phrase(action->duration_ns).text);
+        keel_console_tell(console, KEEL_VOICE_NORMAL, "rank %d has caught up, %s after its death", rank,
+                          keel_time_phrase(action->duration_ns).text);
         keel_news_event(
             job, "recovered",
             json_pack("{sisf}", "rank", rank, "seconds", (double)action->duration_ns / KEEL_SECOND));
         break;
     case KEEL_ACTION_ROLLBACK:
-        keel_console_say(console, "%s; rolling all ranks back to %s",
-                         about(job, rank, " ", action->text).text, last_checkpoint(job).text);
+        keel_console_tell(console, KEEL_VOICE_NORMAL, "%s; rolling all ranks back to %s",
+                          about(job, rank, " ", action->text).text, last_checkpoint(job).text);
         record_cause(job, "rollback", rank, about(job, rank, " ", action->text).text);
         break;
     case KEEL_ACTION_COVER_LOST:
@@ -156,7 +177,8 @@ void keel_news_action(struct keel_coordinator *job, const struct keel_action *ac
         break;
     case KEEL_ACTION_COVER_REGAINED:
         if (is_news(job, "cover regained"))
-            keel_console_say(console, "cover is regained at %s", last_checkpoint(job).text);
+            keel_console_tell(console, KEEL_VOICE_NORMAL, "cover is regained at %s",
+                              last_checkpoint(job).text);
         keel_news_event(job, "cover_regained", NULL);
         break;
     case KEEL_ACTION_SAY:
@@ -184,15 +206,15 @@ static void summarise(struct keel_coordinator *job, int status, double cover)
     const int ranks = job->settings.ranks, replays = recovery->replays, rollbacks = recovery->rollbacks;
     /* Rounded down, so that 100% means all of the time. */
     const double percent = (double)(int)(cover * 1000) / 10;
-    keel_console_say(&job->console,
-                     "%s with status %d after %s: %d rank%s, replay cover %g%%, %" PRIu64
-                     " checkpoint%s, %d replay%s, %d rollback%s",
-                     recovery->outcome == KEEL_OUTCOME_COMPLETED   ? "finished"
-                     : recovery->outcome == KEEL_OUTCOME_SUSPENDED ? "suspended"
-                                                                   : "ended",
-                     status, keel_time_phrase(recovery->now_ns).text, ranks, plural((uint64_t)ranks), percent,
-                     job->checkpoints, plural(job->checkpoints), replays, plural((uint64_t)replays),
-                     rollbacks, plural((uint64_t)rollbacks));
+    keel_console_tell(&job->console, KEEL_VOICE_NORMAL,
+                      "%s with status %d after %s: %d rank%s, replay cover %g%%, %" PRIu64
+                      " checkpoint%s, %d replay%s, %d rollback%s",
+                      recovery->outcome == KEEL_OUTCOME_COMPLETED   ? "finished"
+                      : recovery->outcome == KEEL_OUTCOME_SUSPENDED ? "suspended"
+                                                                    : "ended",
+                      status, keel_time_phrase(recovery->now_ns).text, ranks, plural((uint64_t)ranks),
+                      percent, job->checkpoints, plural(job->checkpoints), replays, plural((uint64_t)replays),
+                      rollbacks, plural((uint64_t)rollbacks));
 }
 
 void keel_news_finish(struct keel_coordinator *job, int status, const char *kept_store)

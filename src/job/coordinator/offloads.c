@@ -58,7 +58,8 @@ static json_t *tell_provider(struct keel_coordinator *job, const char *name, con
         json_decref(details);
         return NULL;
     }
-    keel_console_say(&job->console, "  %s took %" PRIu64 "%s", name, counts[KEEL_TAKEN], reasons);
+    keel_console_tell(&job->console, KEEL_VOICE_NORMAL, "  %s took %" PRIu64 "%s", name, counts[KEEL_TAKEN],
+                      reasons);
     return details;
 }
 
@@ -72,9 +73,9 @@ uint64_t keel_offloads_finish(struct keel_coordinator *job)
         offloaded += total.verdicts[id][KEEL_TAKEN];
     if (!offloaded && !total.software)
         return 0;
-    keel_console_say(&job->console,
-                     "collective calls, summed over ranks: %" PRIu64 " offloaded, %" PRIu64 " in software",
-                     offloaded, total.software);
+    keel_console_tell(&job->console, KEEL_VOICE_NORMAL,
+                      "collective calls, summed over ranks: %" PRIu64 " offloaded, %" PRIu64 " in software",
+                      offloaded, total.software);
     json_t *details = json_pack("{sI}", "software", (json_int_t)total.software);
     for (int id = 0; id < KEEL_PROVIDERS; id++) {
         json_t *provider = tell_provider(job, keel_provider_name(id), total.verdicts[id]);

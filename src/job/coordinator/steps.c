@@ -15,6 +15,7 @@ struct pending_event {
 static void perform(struct keel_coordinator *job, const struct keel_action *action)
 {
     keel_news_action(job, action);
+    keel_progress_action(job, action);
     switch (action->kind) {
     case KEEL_ACTION_START:
         keel_restart_all(job, action);
@@ -155,6 +156,7 @@ static void before_sleep(struct ev_loop *loop, ev_prepare *watcher, int events)
     struct keel_coordinator *job = watcher->data;
     check_streams(job);
     keel_exposure_note_changes(job);
+    keel_progress_look(job);
     const uint64_t due_ns = keel_recovery_deadline(&job->recovery);
     ev_timer_stop(loop, &job->deadline);
     if (job->recovery.phase == KEEL_JOB_OVER) {

@@ -148,9 +148,9 @@ static void move(struct keel_host *from, struct keel_host *to)
         fleet->berths[rank].has_image = false;
         json_array_append_new(ranks, json_integer(rank));
     }
-    keel_console_say(&job->console, "the %s of %s %s on on %s%s", from->ranks == 1 ? "rank" : "ranks",
-                     from->name, from->ranks == 1 ? "goes" : "go", to->name,
-                     to->ranks ? ", beside its own" : "");
+    keel_console_tell(&job->console, KEEL_VOICE_NORMAL, "the %s of %s %s on on %s%s",
+                      from->ranks == 1 ? "rank" : "ranks", from->name, from->ranks == 1 ? "goes" : "go",
+                      to->name, to->ranks ? ", beside its own" : "");
     keel_news_event(job, "moved",
                     json_pack("{sososo}", "from", keel_json_text(from->name), "to", keel_json_text(to->name),
                               "ranks", ranks));

@@ -87,12 +87,22 @@ static enum keel_status choose(struct keel_roster *roster, struct keel_settings 
     return status;
 }
 
+static void impose_slots(struct keel_settings *settings, struct keel_host_list *offer)
+{
+    for (size_t i = 0; i < offer->count; i++)
+        offer->entries[i].slots = settings->ranks_per_host;
+    if (!offer->count && !settings->ranks_given)
+        settings->ranks = settings->ranks_per_host;
+}
+
 enum keel_status keel_roster_init(struct keel_roster *roster, struct keel_settings *settings,
                                   struct keel_error *why)
 {
     struct keel_host_list offer = {0}, spares = {0};
     *roster = (struct keel_roster){0};
     enum keel_status status = read_offer(roster, settings, &offer, why);
+    if (settings->ranks_per_host)
+        impose_slots(settings, &offer);
     if (!status && settings->spares && *settings->spares)
         status = keel_host_list_parse(&spares, settings->spares, "--spare", why);
     if (!status && (offer.count || spares.count))

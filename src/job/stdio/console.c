@@ -7,7 +7,9 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "base/bits.h"
@@ -61,9 +63,16 @@ static void open_outlet(struct keel_outlet *outlet, int fd, const struct stat *f
     ev_io_init(&outlet->writable, on_writable, outlet->fd, EV_WRITE);
 }
 
-void keel_console_init(struct keel_console *console, struct ev_loop *loop)
+bool keel_can_draw_status(void)
 {
-    *console = (struct keel_console){.loop = loop};
+    const char *kind = getenv("TERM");
+    return isatty(STDERR_FILENO) && !(kind && !strcmp(kind, "dumb"));
+}
+
+void keel_console_init(struct keel_console *console, struct ev_loop *loop, enum keel_voice voice)
+{
+    *console = (struct keel_console){
+        .loop = loop, .voice = voice, .live = voice != KEEL_VOICE_QUIET && keel_can_draw_status()};
     for (int stream = 0; stream < KEEL_STREAMS; stream++) {
         struct stat file = {0};
         fstat(STDOUT_FILENO + stream, &file);
@@ -116,10 +125,39 @@ void keel_console_write(struct keel_console *console, enum keel_stream stream, c
     struct keel_outlet *outlet = console->of[stream];
     if (!size)
         return;
+    if (outlet->terminal)
+        keel_console_erase_status(console);
     if (outlet->open_line && outlet->open_line != writer)
         put(outlet, "\n", 1);
     put(outlet, bytes, size);
     outlet->open_line = bytes[size - 1] == '\n' ? NULL : writer;
+}
+
+/* The cursor is left at the line's start, so that what others write to the terminal covers the status. */
+void keel_console_show_status(struct keel_console *console, const char *text)
+{
+    struct keel_outlet *outlet = console->of[KEEL_STDERR];
+    if (!console->live || outlet->queue.size)
+        return;
+    const pid_t foreground = tcgetpgrp(outlet->fd);
+    if (foreground > 0 && foreground != getpgrp())
+        return;
+    struct winsize window = {0};
+    ioctl(outlet->fd, TIOCGWINSZ, &window);
+    char line[256];
+    const int most = (int)keel_min(window.ws_col > 1 ? window.ws_col - 1 : 79, sizeof line - 8);
+    const int length =
+        snprintf(line, sizeof line, "%s%.*s" KEEL_ERASE_LINE "\r", outlet->open_line ? "\n" : "", most, text);
+    put(outlet, line, (size_t)length);
+    outlet->open_line = NULL;
+    console->status_shown = true;
+}
+
+void keel_console_erase_status(struct keel_console *console)
+{
+    if (console->status_shown)
+        put(console->of[KEEL_STDERR], KEEL_ERASE_LINE, strlen(KEEL_ERASE_LINE));
+    console->status_shown = false;
 }
 
 void keel_handle_stream_signals(void (*handler)(int))
@@ -137,18 +175,33 @@ void keel_make_printable(char *text)
             *text = '?';
 }
 
-void keel_console_say(struct keel_console *console, const char *format, ...)
+__attribute__((format(printf, 2, 0))) static void say(struct keel_console *console, const char *format,
+                                                      va_list arguments)
 {
     char line[PATH_MAX + 1024] = "keel: ";
     const size_t start = strlen(line);
-    va_list arguments;
-    va_start(arguments, format);
     vsnprintf(line + start, sizeof line - start, format, arguments);
-    va_end(arguments);
     keel_make_printable(line);
     const size_t length = strlen(line);
     line[length] = '\n';
     keel_console_write(console, KEEL_STDERR, console, line, length + 1);
+}
+
+void keel_console_say(struct keel_console *console, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(console, format, arguments);
+    va_end(arguments);
+}
+
+void keel_console_tell(struct keel_console *console, enum keel_voice voice, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    if (console->voice >= voice)
+        say(console, format, arguments);
+    va_end(arguments);
 }
 
 bool keel_console_is_waiting(const struct keel_console *console)

@@ -2,20 +2,53 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/bits.h"
 
 /* After this much silence, rank 0's unfinished line on a terminal is taken for a prompt. */
 #define PROMPT_SECONDS 0.2
 
+static void append_tag(struct keel_buffer *to, const char *tag, int rank, enum keel_stream stream)
+{
+    char number[16];
+    snprintf(number, sizeof number, "%d", rank);
+    for (; *tag; tag++) {
+        const bool marked = *tag == '%' && tag[1];
+        tag += marked;
+        const char *word = !marked || *tag == '%'  ? NULL
+                           : *tag == 'r'           ? number
+                           : stream == KEEL_STDOUT ? "stdout"
+                                                   : "stderr";
+        keel_buffer_append(to, word ? word : tag, word ? strlen(word) : 1);
+    }
+}
+
+/* The rest of a line gets the tag again only if another's has come in between. */
+static void tag_lines(struct keel_output *output, int rank, enum keel_stream stream)
+{
+    const struct keel_buffer *plain = &output->show;
+    bool continued = output->console->of[stream]->open_line == &output->streams[rank][stream];
+    for (size_t at = 0, size; at < plain->size; at += size, continued = false) {
+        const char *end = memchr(plain->bytes + at, '\n', plain->size - at);
+        size = end ? (size_t)(end + 1 - plain->bytes) - at : plain->size - at;
+        if (!continued)
+            append_tag(&output->tagged, output->tag, rank, stream);
+        keel_buffer_append(&output->tagged, plain->bytes + at, size);
+    }
+}
+
 static void show(struct keel_output *output, int rank, enum keel_stream stream)
 {
-    keel_console_write(output->console, stream, &output->streams[rank][stream], output->show.bytes,
-                       output->show.size);
-    if (output->show.failed)
+    const struct keel_buffer *text = output->tag ? &output->tagged : &output->show;
+    if (output->tag)
+        tag_lines(output, rank, stream);
+    keel_console_write(output->console, stream, &output->streams[rank][stream], text->bytes, text->size);
+    if (output->show.failed || text->failed)
         output->console->of[KEEL_STDOUT]->error = ENOMEM;
-    output->show.size = 0;
+    output->show.size = output->tagged.size = 0;
 }
 
 static void show_partial(struct keel_output *output, int rank, enum keel_stream stream)
@@ -57,6 +90,7 @@ void keel_output_fini(struct keel_output *output)
             keel_lines_fini(&output->streams[rank][stream]);
     free(output->streams);
     keel_buffer_free(&output->show);
+    keel_buffer_free(&output->tagged);
 }
 
 void keel_output_take(struct keel_output *output, int rank, enum keel_stream stream, const char *bytes,

@@ -11,7 +11,8 @@ struct keel_output {
     int ranks;
     bool repeatable; /* ranks may go back */
     struct keel_lines (*streams)[KEEL_STREAMS];
-    struct keel_buffer show;
+    const char *tag; /* as for --tag-with, or NULL; the caller may set it */
+    struct keel_buffer show, tagged;
     ev_timer prompt;
 };
 
