@@ -5,6 +5,7 @@ target_link_libraries(keel_cli PUBLIC keel_job)
 
 add_executable(keel-command main.c)
 target_link_libraries(keel-command PRIVATE keel_cli)
+add_dependencies(keel-command keel-aggregator)
 set_target_properties(keel-command PROPERTIES OUTPUT_NAME keel)
 
 add_subdirectory(manual)

@@ -1,6 +1,7 @@
 /* Every setting of a job. A row here gives the option, its variable, its check, its help, its place in the
  * man pages and the shell's completion, and, after `make reference`, in docs/reference.md. */
 #include "base/clock.h"
+#include "job/aggregators.h"
 #include "job/settings_table.h"
 
 #define FIELD(member) offsetof(struct keel_settings, member)
@@ -208,6 +209,47 @@ const struct keel_setting keel_settings_table[] = {
      .value = "FILE",
      .for_ranks = true,
      .help = "the libfabric to load, in place of the system's"},
+
+    {.name = "--aggregators",
+     .variable = "KEEL_AGGREGATORS",
+     .topic = KEEL_TOPIC_COLLECTIVES,
+     .kind = KEEL_SETTING_TEXT,
+     .offset = FIELD(aggregator_hosts),
+     .value = "HOST[:COUNT],...",
+     .lasting = true,
+     .help = "offload barriers, broadcasts and reductions to aggregators on these hosts",
+     .details =
+         "They are the ranks after the program's. A resumed job may move them, but keeps their number.",
+     .page = "aggregators.md"},
+    {.name = "--aggregator-groups",
+     .variable = KEEL_ENV_GROUP_QUOTA,
+     .topic = KEEL_TOPIC_COLLECTIVES,
+     .kind = KEEL_SETTING_COUNT,
+     .value = "N",
+     .standard = KEEL_STANDARD_GROUP_QUOTA,
+     .most = INT32_MAX,
+     .for_ranks = true,
+     .help = "how many communicators each aggregator serves; further ones are left to software",
+     .page = "aggregators.md#quotas"},
+    {.name = "--aggregator-operations",
+     .variable = KEEL_ENV_OPERATION_QUOTA,
+     .topic = KEEL_TOPIC_COLLECTIVES,
+     .kind = KEEL_SETTING_COUNT,
+     .value = "N",
+     .standard = KEEL_STANDARD_OPERATION_QUOTA,
+     .most = INT32_MAX,
+     .for_ranks = true,
+     .help = "how many operations each aggregator has outstanding",
+     .page = "aggregators.md#quotas"},
+    {.name = "--aggregator-payload",
+     .variable = KEEL_ENV_PAYLOAD_QUOTA,
+     .topic = KEEL_TOPIC_COLLECTIVES,
+     .kind = KEEL_SETTING_SIZE,
+     .value = "SIZE",
+     .standard = KEEL_STANDARD_PAYLOAD_QUOTA,
+     .for_ranks = true,
+     .help = "each aggregator's memory for the operands of those operations",
+     .page = "aggregators.md#quotas"},
 
     {.name = "--quiet",
      .aliases = {"-q"},

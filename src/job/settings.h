@@ -18,10 +18,12 @@ struct keel_drill {
 };
 
 struct keel_settings {
-    bool help; /* first, so that no setting has the offset 0 */
-    int ranks;
-    int protection;                                                             /* enum keel_protection */
-    int binding;                                                                /* enum keel_binding_policy */
+    bool help;                    /* first, so that no setting has the offset 0 */
+    int ranks;                    /* from keel_roster_init on, with the aggregators */
+    int aggregators;              /* the last of the ranks */
+    const char *aggregator_hosts; /* or NULL */
+    int protection;               /* enum keel_protection */
+    int binding;                  /* enum keel_binding_policy */
     uint64_t log_limit_bytes, spill_limit_bytes, undo_limit_bytes, interval_ns; /* or KEEL_AUTOMATIC */
     const char *store, *events;                                                 /* or NULL */
     const char *hosts, *hostfile, *spares, *launcher, *interface, *transport;   /* or NULL */
@@ -34,6 +36,11 @@ struct keel_settings {
     bool ranks_given;
     bool resuming; /* set by the caller: what shapes the checkpoint can no longer be chosen */
 };
+
+static inline int keel_program_ranks(const struct keel_settings *settings)
+{
+    return settings->ranks - settings->aggregators;
+}
 
 /* Sets the defaults. */
 void keel_settings_init(struct keel_settings *settings);

@@ -4,11 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "collective/provider.h"
+#include "collective/aggregation/aggregation.h"
 #include "rank/process.h"
 
 static struct keel_plan_cache idle_plans;
 static struct keel_site site;
+static struct keel_aggregation aggregation;
 
 struct keel_team keel_rank_team(struct keel_members members, int rank)
 {
@@ -37,6 +38,9 @@ static enum keel_status note_hosts(struct keel_error *why)
 
 enum keel_status keel_collectives_open(struct keel_error *why)
 {
+    keel_aggregation_init(&aggregation, keel_self.ranks, keel_self.aggregators);
+    if (keel_self.aggregators)
+        site.providers[site.provider_count++] = &aggregation.provider;
     return note_hosts(why);
 }
 

@@ -69,6 +69,7 @@ enum keel_status keel_process_greet(const struct keel_papers *papers, bool *stop
         return keel_fail(why, KEEL_ERR_SYSTEM, "too many open files to join the job; raise ulimit -n");
 
     *stop_now = message.stop_now;
+    keel_self.aggregators = message.aggregators;
     keel_process.protect = message.protect;
     keel_process.crowded = message.ranks_per_core > 1;
     keel_process.shm.backing.ranks_per_core = message.ranks_per_core;
@@ -178,8 +179,9 @@ enum keel_status keel_rank_join(struct keel_error *why)
         return status;
 
     keel_engine_rewind(&keel_process.engine, keel_process.spill, keel_process.spill_bytes);
-    keel_self = (struct keel_place){
-        .rank = rank, .ranks = keel_process.shm.arena.ranks, .engine = &keel_process.engine};
+    keel_self.rank = rank;
+    keel_self.ranks = keel_process.shm.arena.ranks - keel_self.aggregators;
+    keel_self.engine = &keel_process.engine;
     if ((status = keel_collectives_open(why)))
         return status;
     keel_process.attention = &keel_process.engine.log.bell->attention;
@@ -274,6 +276,13 @@ static void park(int status, void *unused)
     if (parking.ended_threads) /* one of them may have held a lock that the rest of exit() needs */
         _exit(status);
     keel_rank_leave();
+}
+
+void keel_rank_serve(void)
+{
+    keel_rank_may_exit(true);
+    keel_rank_wait(released, &(struct parking){.alone = true});
+    _exit(EXIT_SUCCESS);
 }
 
 /* Exit handlers run last in, first out, and the one that runs all destructors is added after the

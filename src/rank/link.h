@@ -64,6 +64,7 @@ struct keel_link_message {
     int32_t rank, incarnation; /* HELLO, UNRESTORABLE */
     int32_t status;
     uint64_t bytes;
+    int32_t aggregators;              /* WELCOME: how many of the arena's ranks, the last, are those */
     uint32_t ranks_per_core;          /* WELCOME: on this host, rounded up */
     bool protect;                     /* WELCOME: the job takes checkpoints */
     bool stop_now;                    /* WELCOME: stop for the first checkpoint straight after CAUGHT_UP */

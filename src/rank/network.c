@@ -36,7 +36,7 @@ static void open_transport(void)
     const struct keel_arena *arena = &keel_process.shm.arena;
     const struct keel_transport_options options = {
         .rank = keel_self.rank,
-        .ranks = keel_self.ranks,
+        .ranks = arena->ranks,
         .interface = *keel_process.interface ? keel_process.interface : NULL,
         .log = keel_arena_segment(arena, keel_self.rank, 0),
         .log_bytes = arena->segments_bytes};

@@ -9,7 +9,8 @@
 #include "engine/engine.h"
 
 struct keel_place {
-    int rank, ranks;
+    int rank, ranks;            /* the latter are the program's */
+    int aggregators;            /* the ranks after those, which the program does not see */
     struct keel_engine *engine; /* NULL until keel_rank_join */
 };
 
@@ -47,6 +48,10 @@ void keel_rank_wait_request(struct keel_request *request);
 /* Makes what progress there is to make without waiting, stopping early once the condition holds, and
  * returns whether it does. `ready` may be NULL, for a condition that never holds. */
 bool keel_rank_test(keel_ready_fn *ready, void *argument);
+
+/* For a rank whose work is all in the engine's callbacks: parks, with its libraries and their threads intact,
+ * and ends the process when all others have parked too. */
+_Noreturn void keel_rank_serve(void);
 
 /* Ends the whole job with this exit status. `reason` is one line, shown after the rank's name.
  * Callable at any time, also outside Keel and before keel_rank_join. */

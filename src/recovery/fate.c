@@ -104,7 +104,10 @@ static void miss_absentee(struct keel_recovery *recovery)
 
 void keel_fate_joined(struct keel_recovery *recovery, int rank)
 {
-    recovery->ranks[rank].joined = recovery->any_joined = true;
+    recovery->ranks[rank].joined = true;
+    if (rank >= recovery->config.ranks - recovery->config.aggregators)
+        return;
+    recovery->any_joined = true;
     if (recovery->phase == KEEL_JOB_RUNNING)
         miss_absentee(recovery);
     else if (recovery->phase == KEEL_JOB_WINDING_UP && !recovery->interruption)

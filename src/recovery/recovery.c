@@ -249,7 +249,7 @@ static void dispatch(struct keel_recovery *recovery, const struct keel_event *ev
 /* The first failure in the order of ranks, so that it does not depend on timing. */
 static int status_of_ranks(const struct keel_recovery *recovery)
 {
-    for (int rank = 0; rank < recovery->config.ranks; rank++)
+    for (int rank = 0; rank < recovery->config.ranks - recovery->config.aggregators; rank++)
         if (recovery->ranks[rank].status)
             return recovery->ranks[rank].status;
     return 0;
@@ -264,11 +264,23 @@ static void release(struct keel_recovery *recovery)
     keel_recovery_act(recovery, KEEL_ACTION_RELEASE, KEEL_ALL_RANKS);
 }
 
+/* If the program never joins, aggregators wait for it in the first checkpoint, and not parked. */
+static bool are_aggregators_deserted(const struct keel_recovery *recovery)
+{
+    int rank = 0;
+    const int ranks = recovery->config.ranks - recovery->config.aggregators;
+    if (!recovery->config.aggregators || recovery->any_joined)
+        return false;
+    while (rank < ranks && recovery->ranks[rank].state == KEEL_RANK_GONE)
+        rank++;
+    return rank == ranks;
+}
+
 /* Does what the state now calls for, whichever event led to it. */
 static void advance(struct keel_recovery *recovery)
 {
     const int left = recovery->config.ranks - recovery->count[KEEL_RANK_GONE];
-    const bool all_done = left == recovery->count[KEEL_RANK_PARKED];
+    const bool all_done = left == recovery->count[KEEL_RANK_PARKED] || are_aggregators_deserted(recovery);
     if (recovery->now_ns >= recovery->wind_up_ns) {
         keel_recovery_end(recovery, KEEL_OUTCOME_ENDED, recovery->status);
     } else if (recovery->phase == KEEL_JOB_WINDING_UP && all_done) {

@@ -168,6 +168,7 @@ enum keel_outcome {
 
 struct keel_recovery_config {
     int ranks;
+    int aggregators; /* the last of the ranks: they park at once, and are not the program's */
     enum keel_protection protection;
     uint64_t interval_ns; /* between checkpoints; 0: automatic */
     uint64_t checkpoint;  /* the one to resume from, or 0 */

@@ -10,9 +10,7 @@
  *        linger    leave a thread that reads standard input
  *        scribble  leave a thread that writes to a file without a pause
  *        command   run a short one, and print its status unless that is 0
- *        read      take a line from standard input
- *
- * Gates use raw system calls, so that Keel neither records them nor takes them back. */
+ *        read      take a line from standard input */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
@@ -25,6 +23,7 @@
 #include <unistd.h>
 
 #include "check.h"
+#include "gate.h"
 
 enum { PAGE_BYTES = 4096, MOST_PRINTED_STEPS = 50 };
 
@@ -37,18 +36,6 @@ static uint64_t mix(uint64_t hash, uint64_t value)
 {
     hash = (hash ^ value) * 0x9e3779b97f4a7c15U;
     return hash ^ (hash >> 29);
-}
-
-static void gate(const char *place)
-{
-    char path[64];
-    snprintf(path, sizeof path, "%s.%d", place, rank);
-    const long fd = syscall(SYS_openat, AT_FDCWD, path, O_WRONLY | O_CREAT | O_APPEND, 0600);
-    syscall(SYS_write, fd, ".", 1);
-    syscall(SYS_close, fd);
-    snprintf(path, sizeof path, "%s.open", place);
-    while (syscall(SYS_faccessat, AT_FDCWD, path, F_OK))
-        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 2000000}, NULL);
 }
 
 static void read_line(void)
@@ -100,7 +87,7 @@ static void act(const char *place, const char *deed)
 {
     const int number = strchr(deed, '=') ? (int)strtol(strchr(deed, '=') + 1, NULL, 10) : 0;
     if (!strcmp(deed, "gate"))
-        gate(place);
+        gate_wait(place, rank);
     else if (!strncmp(deed, "exit", 4))
         exit(number);
     else if (!strncmp(deed, "quit", 4))

@@ -29,6 +29,7 @@ struct keel_agent_hooks {
 /* What it points to must outlive the agent. */
 struct keel_agent_config {
     int ranks;                 /* of the whole job */
+    int aggregators;           /* the last of those */
     char *const *command;      /* run with this process's environment and working directory */
     const char *files_address; /* for KEEL_ENV_FILES, or NULL */
     const char *transport;     /* between hosts, or NULL for any */

@@ -80,7 +80,7 @@ struct keel_agent {
     struct keel_agent_config config;
     struct keel_seat *seats;
     int seat_count; /* that have been set up */
-    int local_ranks, first_neighbour;
+    int local_ranks, local_aggregators, first_neighbour;
     char interface[IF_NAMESIZE];
     struct keel_loader loader;
     struct keel_binding binding;
@@ -107,6 +107,11 @@ struct keel_agent {
 static inline void keel_agent_report(const struct keel_agent *agent, struct keel_event event)
 {
     agent->config.hooks.event(agent->config.hooks.context, &event);
+}
+
+static inline bool keel_seat_aggregates(const struct keel_seat *seat)
+{
+    return seat->rank >= seat->agent->config.ranks - seat->agent->config.aggregators;
 }
 
 static inline void keel_seat_warn(const struct keel_seat *seat, const char *text)

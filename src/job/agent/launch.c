@@ -6,7 +6,9 @@
 #include <string.h>
 
 #include "job/agent/internal.h"
+#include "job/aggregators.h"
 #include "job/descriptor.h"
+#include "job/job.h"
 #include "job/program.h"
 #include "rank/files/protocol.h"
 
@@ -74,9 +76,9 @@ static void make_environment(struct environment *environment, const struct keel_
     add(environment, KEEL_ENV_INCARNATION "=%d", seat->incarnation);
     /* What wrappers written for MPICH's launcher read. */
     add(environment, "PMI_RANK=%d", seat->rank);
-    add(environment, "PMI_SIZE=%d", agent->config.ranks);
+    add(environment, "PMI_SIZE=%d", agent->config.ranks - agent->config.aggregators);
     add(environment, "MPI_LOCALRANKID=%d", seat->local_rank);
-    add(environment, "MPI_LOCALNRANKS=%d", agent->local_ranks);
+    add(environment, "MPI_LOCALNRANKS=%d", agent->local_ranks - agent->local_aggregators);
     set_or_remove(environment, KEEL_ENV_FILES, agent->config.files_address);
     set_or_remove(environment, KEEL_ENV_IMAGE, image);
     if (image)
@@ -130,22 +132,42 @@ static enum keel_status spawn_with(struct keel_seat *seat, struct keel_spawn *sp
     return status;
 }
 
+/* An aggregator is part of this Keel, which for a resumed job may be the store's copy. */
+static enum keel_status find_executable(const struct keel_seat *seat, bool restore, char path[PATH_MAX],
+                                        struct keel_error *why)
+{
+    char build[PATH_MAX];
+    if (keel_seat_aggregates(seat)) {
+        if (keel_find_build(build, why))
+            return why->status;
+        if (snprintf(path, PATH_MAX, "%s/" KEEL_AGGREGATOR_PROGRAM, build) < PATH_MAX && !access(path, X_OK))
+            return KEEL_OK;
+        return keel_fail(why, KEEL_ERR_SYSTEM, "cannot run %s; install Keel again", path);
+    }
+    if (!restore)
+        return keel_program_find(seat->agent->config.command[0], path, why) ? KEEL_ERR_ARGUMENT : KEEL_OK;
+    if (!seat->origin.executable)
+        return keel_fail(why, KEEL_ERR_SYSTEM,
+                         "cannot be restored: its executable could not be found in /proc");
+    snprintf(path, PATH_MAX, "%s", seat->origin.executable);
+    return KEEL_OK;
+}
+
 enum keel_status keel_launch(struct keel_seat *seat, const char *image, struct keel_error *why)
 {
     const struct keel_agent *agent = seat->agent;
     char path[PATH_MAX];
-    if (image && !seat->origin.executable)
-        return keel_fail(why, KEEL_ERR_SYSTEM,
-                         "cannot be restored: its executable could not be found in /proc");
-    if (!image && keel_program_find(agent->config.command[0], path, why))
-        return KEEL_ERR_ARGUMENT;
+    const enum keel_status missing = find_executable(seat, image, path, why);
+    if (missing)
+        return missing;
     const struct keel_limits usual_limits = {.changed = 1 << RLIMIT_NOFILE,
                                              .values[RLIMIT_NOFILE] = agent->config.open_files.rlim_cur};
     struct environment environment = {0};
     make_environment(&environment, seat, image);
     struct keel_spawn spawn = {
-        .executable = image ? seat->origin.executable : path,
-        .arguments = image ? (char *const[]){seat->origin.executable, NULL} : agent->config.command,
+        .executable = path,
+        .arguments =
+            image || keel_seat_aggregates(seat) ? (char *const[]){path, NULL} : agent->config.command,
         .environment = environment.all,
         .folder = image ? seat->origin.folder : NULL,
         .restore = image,

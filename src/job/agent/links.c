@@ -60,6 +60,7 @@ static void welcome(struct keel_connection *connection, struct keel_seat *seat)
     struct keel_link_message message = {.kind = KEEL_LINK_WELCOME,
                                         .rank = seat->rank,
                                         .incarnation = seat->incarnation,
+                                        .aggregators = agent->config.aggregators,
                                         .protect = agent->config.protect,
                                         .stop_now = agent->stop_now,
                                         .ranks_per_core = agent->binding.ranks_per_core,

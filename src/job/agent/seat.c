@@ -47,7 +47,7 @@ void keel_seat_init(struct keel_seat *seat, struct keel_agent *agent, int rank)
 enum keel_status keel_seats_assign(struct keel_agent *agent, const struct keel_agent_plan *plan,
                                    struct keel_error *why)
 {
-    agent->local_ranks = 0;
+    agent->local_ranks = agent->local_aggregators = 0;
     for (struct keel_seat *seat = agent->seats; seat < agent->seats + agent->config.ranks; seat++) {
         if (plan->hosts && plan->hosts[seat->rank] != plan->here)
             continue;
@@ -55,6 +55,7 @@ enum keel_status keel_seats_assign(struct keel_agent *agent, const struct keel_a
             return why->status;
         seat->here = true;
         seat->local_rank = agent->local_ranks++;
+        agent->local_aggregators += keel_seat_aggregates(seat);
     }
     agent->first_neighbour = plan->first_neighbour;
     keel_binding_fini(&agent->binding);
@@ -171,9 +172,12 @@ bool keel_agent_kill(struct keel_agent *agent, int rank)
     return any;
 }
 
+/* Signals are for the program, which may catch one and still need its aggregators. */
 void keel_seats_signal(struct keel_agent *agent, int signal)
 {
     for (struct keel_seat *seat = agent->seats; seat < agent->seats + agent->config.ranks; seat++) {
+        if (keel_seat_aggregates(seat) && signal != SIGSTOP && signal != SIGCONT)
+            continue;
         if (seat->link && seat->link->pid != seat->child.pid)
             kill(seat->link->pid, signal);
         else if (seat->child.pid)

@@ -53,6 +53,7 @@ enum keel_status keel_checkpoint_load_state(struct keel_coordinator *job, struct
     const struct keel_settings *settings = &job->settings;
     struct keel_recovery_config config = {
         .ranks = settings->ranks,
+        .aggregators = settings->aggregators,
         .protection = (enum keel_protection)settings->protection,
         .interval_ns = settings->interval_ns == KEEL_AUTOMATIC ? 0 : settings->interval_ns,
         .checkpoint = job->store ? keel_store_info(job->store)->checkpoint : 0};

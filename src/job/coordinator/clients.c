@@ -40,8 +40,10 @@ static json_t *describe_rank(struct keel_coordinator *job, int rank)
     };
     const struct keel_rank_facts facts = job->crew->describe(job, rank);
     const struct keel_log_usage log = facts.log;
+    const enum keel_rank_state state = job->recovery.ranks[rank].state;
+    const bool serves = rank >= keel_program_ranks(&job->settings) && state >= KEEL_RANK_RUNNING;
     return json_pack("{sisosisisssIsIsI}", "rank", rank, "host", keel_json_text(facts.host), "pid", facts.pid,
-                     "incarnation", job->incarnations[rank], "state", states[job->recovery.ranks[rank].state],
+                     "incarnation", job->incarnations[rank], "state", serves ? "serving" : states[state],
                      "log_bytes", (json_int_t)log.held_bytes, "log_capacity_bytes",
                      (json_int_t)log.capacity_bytes, "spilt_bytes", (json_int_t)log.spilt_bytes);
 }

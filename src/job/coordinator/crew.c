@@ -42,6 +42,7 @@ static enum keel_status enlist(struct keel_coordinator *job, char *const *comman
 {
     const struct keel_settings *settings = &job->settings;
     struct keel_agent_config config = {.ranks = settings->ranks,
+                                       .aggregators = settings->aggregators,
                                        .command = command,
                                        .files_address = job->undo ? keel_undo_address(job->undo) : NULL,
                                        .open_files = job->open_files,

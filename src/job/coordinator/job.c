@@ -33,7 +33,9 @@ static enum keel_status create_store(struct keel_coordinator *job, char *const *
     struct keel_lasting_settings lasting;
     if (!getcwd(folder, sizeof folder))
         return keel_fail(why, KEEL_ERR_SYSTEM, "cannot find the working directory: %s", strerror(errno));
-    const bool written = keel_settings_write_lasting(&job->settings, &lasting);
+    struct keel_settings given = job->settings;
+    given.ranks = keel_program_ranks(&given);
+    const bool written = keel_settings_write_lasting(&given, &lasting);
     const struct keel_store_job description = {.command = command,
                                                .environment = environ,
                                                .settings = lasting.options,
@@ -125,10 +127,20 @@ static enum keel_status set_up(struct keel_coordinator *job, char *const *comman
     return status ? status : keel_clients_listen(job, why);
 }
 
+static enum keel_status check_aggregators(const struct keel_coordinator *job, struct keel_error *why)
+{
+    const int ranks = job->store ? keel_store_info(job->store)->job.ranks : job->settings.ranks;
+    if (ranks == job->settings.ranks)
+        return KEEL_OK;
+    return keel_fail(why, KEEL_ERR_ARGUMENT,
+                     "--aggregators names %d, but the job had %d, and keeps that number when it is resumed",
+                     job->settings.aggregators, ranks - keel_program_ranks(&job->settings));
+}
+
 /* Returns 0, or the status to exit with. */
 static int prepare(struct keel_coordinator *job, char *const *command, struct keel_error *why)
 {
-    if (keel_roster_init(&job->roster, &job->settings, why) ||
+    if (keel_roster_init(&job->roster, &job->settings, why) || check_aggregators(job, why) ||
         keel_settings_check_drills(&job->settings, why))
         return why->status == KEEL_ERR_ARGUMENT ? USAGE : FAILURE;
     if (job->roster.list.count)

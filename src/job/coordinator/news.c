@@ -56,7 +56,8 @@ static struct sentence about(const struct keel_coordinator *job, int rank, const
     if (rank == KEEL_ALL_RANKS)
         snprintf(sentence.text, sizeof sentence.text, "%s", text);
     else
-        snprintf(sentence.text, sizeof sentence.text, "rank %d on %s%s%s", rank,
+        snprintf(sentence.text, sizeof sentence.text, "rank %d%s on %s%s%s", rank,
+                 rank < keel_program_ranks(&job->settings) ? "" : " (an aggregator)",
                  job->crew->describe(job, rank).host, joint, text);
     return sentence;
 }
@@ -203,7 +204,8 @@ static const char *plural(uint64_t count)
 static void summarise(struct keel_coordinator *job, int status, double cover)
 {
     const struct keel_recovery *recovery = &job->recovery;
-    const int ranks = job->settings.ranks, replays = recovery->replays, rollbacks = recovery->rollbacks;
+    const int ranks = keel_program_ranks(&job->settings), replays = recovery->replays,
+              rollbacks = recovery->rollbacks;
     /* Rounded down, so that 100% means all of the time. */
     const double percent = (double)(int)(cover * 1000) / 10;
     keel_console_tell(&job->console, KEEL_VOICE_NORMAL,

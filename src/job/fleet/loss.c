@@ -126,12 +126,27 @@ void keel_fleet_begin_rounds(struct keel_fleet *fleet)
     ev_timer_start(fleet->job->loop, &fleet->rounds);
 }
 
+static bool is_for_aggregators(const struct keel_host *host)
+{
+    const struct keel_roster *roster = &host->fleet->job->roster;
+    return (size_t)host->number >= roster->working && (size_t)host->number < roster->first_spare;
+}
+
+/* A host that was named for aggregators alone gets the program's ranks only if no other is left. */
+static bool is_better(const struct keel_host *host, const struct keel_host *other,
+                      const struct keel_host *source)
+{
+    if (!(source && is_for_aggregators(source)) && is_for_aggregators(host) != is_for_aggregators(other))
+        return is_for_aggregators(other);
+    return (long)host->ranks * other->slots < (long)other->ranks * host->slots;
+}
+
 struct keel_host *keel_fleet_refuge(const struct keel_fleet *fleet, const struct keel_host *but)
 {
     struct keel_host *best = NULL;
     KEEL_EACH_HOST(host, fleet)
         if (host != but && host->state == KEEL_HOST_READY && !host->evacuating &&
-            (!best || (long)host->ranks * best->slots < (long)best->ranks * host->slots))
+            (!best || is_better(host, best, but)))
             best = host;
     return best;
 }

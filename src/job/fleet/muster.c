@@ -83,6 +83,7 @@ static enum keel_status write_setup(struct keel_fleet *fleet, char *const *comma
     const struct keel_settings *settings = &job->settings;
     const struct keel_store_job *stored = job->store ? &keel_store_info(job->store)->job : NULL;
     struct keel_setup setup = {.ranks = settings->ranks,
+                               .aggregators = settings->aggregators,
                                .protection = (enum keel_protection)settings->protection,
                                .bind = settings->binding == KEEL_BIND_CORE,
                                .resuming = settings->resuming,

@@ -215,11 +215,14 @@ void keel_fleet_save_ranks(const struct keel_coordinator *job, struct keel_buffe
     }
 }
 
-/* Ranks that were on one host may share memory, so they stay together, whatever the slots say now. */
+/* Ranks that were on one host may share memory, so they stay together, whatever the slots say now.
+ * Aggregators share none, and go where they are named. */
 void keel_fleet_load_ranks(struct keel_coordinator *job, struct keel_reader *from)
 {
     struct keel_fleet *fleet = job->fleet;
     struct keel_host **successors = calloc(KEEL_MOST_HOSTS, sizeof(struct keel_host *));
+    const int first_aggregator =
+        keel_roster_place_aggregators(&job->roster, job->settings.ranks, fleet->places);
     KEEL_EACH_HOST(host, fleet)
         host->ranks = 0;
     for (int rank = 0; successors && rank < job->settings.ranks; rank++) {
@@ -229,8 +232,9 @@ void keel_fleet_load_ranks(struct keel_coordinator *job, struct keel_reader *fro
         from->failed |= !keel_buffer_append(&fleet->berths[rank].origin, origin, size);
         if (!*successor)
             *successor = keel_fleet_refuge(fleet, NULL);
-        fleet->places[rank] = (*successor)->number;
-        (*successor)->ranks++;
+        if (rank < first_aggregator)
+            fleet->places[rank] = (*successor)->number;
+        keel_host_of(fleet, rank)->ranks++;
     }
     from->failed |= !successors;
     free(successors);

@@ -24,6 +24,17 @@ static bool has(const struct keel_host_list *list, const char *name)
     return false;
 }
 
+/* The index of a host, under any of its names if it is this one; or the list's length. */
+static size_t find(const struct keel_host_list *list, const char *name)
+{
+    const bool here = keel_is_this_host(name);
+    size_t i = 0;
+    while (i < list->count && strcmp(list->entries[i].name, name) != 0 &&
+           !(here && keel_is_this_host(list->entries[i].name)))
+        i++;
+    return i;
+}
+
 static enum keel_status add(struct keel_host_list *list, const struct keel_host_entry *entry,
                             struct keel_error *why)
 {
@@ -82,8 +93,6 @@ static enum keel_status choose(struct keel_roster *roster, struct keel_settings 
     if (!settings->ranks_given)
         settings->ranks = (int)slots;
     roster->working = roster->list.count;
-    for (size_t i = 0; i < spares->count && !status; i++)
-        status = add(&roster->list, &spares->entries[i], why);
     return status;
 }
 
@@ -93,6 +102,26 @@ static void impose_slots(struct keel_settings *settings, struct keel_host_list *
         offer->entries[i].slots = settings->ranks_per_host;
     if (!offer->count && !settings->ranks_given)
         settings->ranks = settings->ranks_per_host;
+}
+
+static enum keel_status add_aggregators(struct keel_roster *roster, struct keel_settings *settings,
+                                        const struct keel_host_list *spares, struct keel_error *why)
+{
+    for (size_t i = 0; i < roster->aggregating.count; i++) {
+        const struct keel_host_entry *entry = &roster->aggregating.entries[i];
+        if (find(spares, entry->name) < spares->count)
+            return keel_fail(why, KEEL_ERR_ARGUMENT,
+                             "%s is named by --aggregators and by --spare, but a spare runs nothing",
+                             entry->name);
+        if (entry->slots > KEEL_MAX_RANKS - settings->ranks)
+            return keel_fail(why, KEEL_ERR_ARGUMENT, "a job has at most %d ranks, with its aggregators",
+                             KEEL_MAX_RANKS);
+        if (find(&roster->list, entry->name) == roster->list.count && add(&roster->list, entry, why))
+            return why->status;
+        settings->aggregators += entry->slots;
+        settings->ranks += entry->slots;
+    }
+    return KEEL_OK;
 }
 
 enum keel_status keel_roster_init(struct keel_roster *roster, struct keel_settings *settings,
@@ -105,8 +134,17 @@ enum keel_status keel_roster_init(struct keel_roster *roster, struct keel_settin
         impose_slots(settings, &offer);
     if (!status && settings->spares && *settings->spares)
         status = keel_host_list_parse(&spares, settings->spares, "--spare", why);
+    if (!status && settings->aggregator_hosts && *settings->aggregator_hosts)
+        status = keel_host_list_parse(&roster->aggregating, settings->aggregator_hosts, "--aggregators", why);
+    if (!status && !offer.count && roster->aggregating.count)
+        status = add(&offer, &(struct keel_host_entry){"localhost", settings->ranks}, why);
     if (!status && (offer.count || spares.count))
         status = choose(roster, settings, &offer, &spares, why);
+    if (!status)
+        status = add_aggregators(roster, settings, &spares, why);
+    roster->first_spare = roster->list.count;
+    for (size_t i = 0; i < spares.count && !status; i++)
+        status = add(&roster->list, &spares.entries[i], why);
     if (!status && roster->list.count == 1 && keel_is_this_host(roster->list.entries[0].name)) {
         keel_host_list_free(&roster->list);
         roster->list = (struct keel_host_list){0};
@@ -119,11 +157,24 @@ enum keel_status keel_roster_init(struct keel_roster *roster, struct keel_settin
 void keel_roster_fini(struct keel_roster *roster)
 {
     keel_host_list_free(&roster->list);
+    keel_host_list_free(&roster->aggregating);
     keel_buffer_free(&roster->named);
+}
+
+int keel_roster_place_aggregators(const struct keel_roster *roster, int ranks, int *hosts)
+{
+    for (size_t i = roster->aggregating.count; i--;) {
+        const struct keel_host_entry *entry = &roster->aggregating.entries[i];
+        const int host = (int)find(&roster->list, entry->name);
+        for (int slot = 0; slot < entry->slots; slot++)
+            hosts[--ranks] = host;
+    }
+    return ranks;
 }
 
 void keel_roster_place(const struct keel_roster *roster, int ranks, int *hosts)
 {
+    ranks = keel_roster_place_aggregators(roster, ranks, hosts);
     for (int rank = 0, host = 0; rank < ranks; host = (host + 1) % (int)roster->working)
         for (int slot = 0; slot < roster->list.entries[host].slots && rank < ranks; slot++)
             hosts[rank++] = host;

@@ -54,8 +54,8 @@ struct keel_note {
 };
 
 struct keel_setup {
-    int ranks;
-    int share; /* the most ranks that a host has to begin with */
+    int ranks, aggregators; /* as in struct keel_settings */
+    int share;              /* the most ranks that a host has to begin with */
     enum keel_protection protection;
     bool bind, resuming;
     uint32_t umask;

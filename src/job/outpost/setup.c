@@ -118,6 +118,7 @@ static enum keel_status create_agent(struct keel_outpost *outpost, struct keel_e
 {
     struct keel_setup *setup = &outpost->setup;
     struct keel_agent_config config = {.ranks = setup->ranks,
+                                       .aggregators = setup->aggregators,
                                        .command = outpost->command,
                                        .transport = outpost->transport,
                                        .bind = setup->bind,

@@ -1,0 +1,15 @@
+/* What the job and the aggregators' program agree on. */
+#ifndef KEEL_JOB_AGGREGATORS_H
+#define KEEL_JOB_AGGREGATORS_H
+
+#define KEEL_AGGREGATOR_PROGRAM "lib/keel/keel-aggregator" /* in the build */
+
+#define KEEL_ENV_GROUP_QUOTA "KEEL_AGGREGATOR_GROUPS"
+#define KEEL_ENV_OPERATION_QUOTA "KEEL_AGGREGATOR_OPERATIONS"
+#define KEEL_ENV_PAYLOAD_QUOTA "KEEL_AGGREGATOR_PAYLOAD"
+
+#define KEEL_STANDARD_GROUP_QUOTA "256"
+#define KEEL_STANDARD_OPERATION_QUOTA "256"
+#define KEEL_STANDARD_PAYLOAD_QUOTA "256M"
+
+#endif
