@@ -23,12 +23,25 @@ void keel_network_claim(int fd)
                 sizeof(struct linger));
 }
 
+/* What a restore has put in the place of one: a Unix datagram socket with neither name nor peer. */
+static bool is_stand_in(int fd)
+{
+    struct sockaddr_storage address = {0};
+    socklen_t address_bytes = sizeof address, type_bytes = sizeof(int);
+    int type;
+    return keel_process.restores && keel_process.uses_network &&
+           !syscall(SYS_getsockopt, fd, SOL_SOCKET, SO_TYPE, &type, &type_bytes) && type == SOCK_DGRAM &&
+           !syscall(SYS_getsockname, fd, &address, &address_bytes) && address.ss_family == AF_UNIX &&
+           address_bytes == sizeof address.ss_family &&
+           syscall(SYS_getpeername, fd, &address, &address_bytes);
+}
+
 bool keel_network_owns(int fd)
 {
     struct linger linger;
     socklen_t bytes = sizeof linger;
     return !syscall(SYS_getsockopt, fd, SOL_SOCKET, SO_LINGER, &linger, &bytes) &&
-           linger.l_linger == MARK_SECONDS;
+           (linger.l_linger == MARK_SECONDS || is_stand_in(fd));
 }
 
 static void open_transport(void)

@@ -15,13 +15,17 @@ NEWER = Path(os.environ.get("KEEL_PEERS", Path.home() / ".cache/keel-peers"), "m
 SONAMES = {"ucx": "libucp.so.0", "ofi": "libfabric.so.1"}
 
 
-@pytest.mark.parametrize("newer", [False, True])
-@pytest.mark.parametrize("transport", SONAMES)
-def test_restores_and_a_move_are_silent_and_leak_nothing(tmp_path_factory, tmp_path, transport, newer):
+def library_setting(transport, newer):
     library = NEWER / SONAMES[transport]
     if newer and not library.exists():
         pytest.skip("conda-forge's library is not installed")
-    env = {f"KEEL_{transport.upper()}_LIBRARY": str(library)} if newer else {}
+    return {f"KEEL_{transport.upper()}_LIBRARY": str(library)} if newer else {}
+
+
+@pytest.mark.parametrize("newer", [False, True])
+@pytest.mark.parametrize("transport", SONAMES)
+def test_restores_and_a_move_are_silent_and_leak_nothing(tmp_path_factory, tmp_path, transport, newer):
+    env = library_setting(transport, newer)
     gates = (3, 6, 9, 12)
     program = ring(*(f"0:{gate}:gate" for gate in gates), ranks=2, size=200_000)
     descriptors = []
@@ -47,3 +51,20 @@ def test_restores_and_a_move_are_silent_and_leak_nothing(tmp_path_factory, tmp_p
     assert max(descriptors) <= descriptors[0] + 2
     sizes = [event["bytes"] for event in result.named("checkpoint")][1:]
     assert max(sizes) < min(64 << 20, sizes[0] + (4 << 20))
+
+
+@pytest.mark.parametrize("transport", SONAMES)
+def test_image_of_a_rank_that_has_not_reopened_its_transport(tmp_path_factory, tmp_path, transport):
+    with (
+        Cluster(tmp_path_factory.mktemp("cluster"), "head", "one", "two", "spare") as cluster,
+        cluster.job(tmp_path, *HOSTS, "--transport", transport, *ring("0:5:gate", ranks=2)) as job,
+    ):
+        wait_at(job, tmp_path, 5, 0)
+        for count in (1, 2):
+            cluster.ask(job, "checkpoint")
+            job.kill(0)
+            job.wait_event("recovered", count)
+        open_gate(tmp_path, 5)
+        result = job.finish()
+    assert_right(result.stdout, ranks=2)
+    assert "warning" not in result.stderr

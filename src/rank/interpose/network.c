@@ -20,6 +20,17 @@ int socket(int domain, int type, int protocol)
     return fd;
 }
 
+/* At any other error UCX closes its port for good, and goes on watching the descriptor's number, so that it
+ * cannot start again. A thread that was about to accept at the checkpoint gets one after a restore. */
+int accept(int fd, __SOCKADDR_ARG addr, socklen_t *restrict addr_len)
+{
+    const int accepted = KEEL_NEXT(accept)(fd, addr, addr_len);
+    const int error = errno;
+    errno = accepted < 0 && error != EAGAIN && keel_process.uses_network && keel_network_owns(fd) ? EAGAIN
+                                                                                                  : error;
+    return accepted;
+}
+
 struct birth {
     void *(*function)(void *);
     void *argument;
