@@ -7,10 +7,13 @@ enum { BATCH_BYTES = 56 * 1024, PACKETS_PER_PUMP = 64, LOOKS_PER_CHECK = 64 };
 
 #define RECONNECT_NS (20 * KEEL_MS)
 #define CHECK_NS (500 * KEEL_MS)
+/* Of the time between two checks, no more counts as listening: a waiting rank sleeps no longer. */
+#define MOST_LISTENING_NS (130 * KEEL_MS)
 
 enum {
-    FLAG_CHECK = 1, /* everything before this place was sent long ago */
+    FLAG_CHECK = 1, /* has everything before this place arrived? */
     FLAG_AGAIN = 2, /* the answer, if some of that is missing */
+    FLAG_WHOLE = 4, /* the answer, if none is */
 };
 
 struct header {
@@ -18,8 +21,9 @@ struct header {
     int32_t from, to;
     uint64_t ordinal; /* of the body's segment */
     uint32_t offset;  /* of the body in it */
-    uint32_t flags;
-    uint64_t credit; /* for the opposite channel: the segments that have been taken whole */
+    uint16_t flags;
+    uint8_t question, answered; /* the numbers of a FLAG_CHECK, and of the one that FLAG_WHOLE answers */
+    uint64_t credit;            /* for the opposite channel: the segments that have been taken whole */
 };
 
 _Static_assert(sizeof(struct header) == KEEL_PACKET_HEADER_BYTES, "the header is all of a packet's");
@@ -56,8 +60,9 @@ static struct keel_line *use_line(struct keel_engine *engine, int rank)
     if (!line->used) {
         line->used = true;
         line->version = line->retry_ns = 0;
-        line->flags_due = line->promised_offset = 0;
-        line->promised_ordinal = 0;
+        line->flags_due = 0;
+        line->was_connected = line->question.open = false;
+        line->doubt = (struct keel_doubt){.open = engine->log.streams[rank].opened > 0};
         keel_cursor_init(&line->out, engine->log.rank, rank, false);
         back_to_credit(engine, rank);
         keel_list_append(&engine->wire.used, &line->among_used);
@@ -92,9 +97,16 @@ static bool keep_connected(struct keel_engine *engine, int rank)
     if (atomic_load(&entry->version) != version)
         return line->version != 0;
     if (engine->wire.transport->ops->connect(engine->wire.transport, rank, address, bytes, &why)) {
-        KEEL_ENGINE_BREAK(engine, why.status, "cannot connect to rank %d: %s", rank, why.text);
+        /* A path that has worked may come back. If it does not, the peer's silence shows that. */
+        if (line->was_connected && why.status == KEEL_ERR_SYSTEM)
+            note_break(engine, line);
+        else
+            KEEL_ENGINE_BREAK(engine, why.status, "cannot connect to rank %d: %s", rank, why.text);
         return false;
     }
+    if (engine->log.streams[rank].opened)
+        keel_doubt_raise(&line->doubt);
+    line->was_connected = true;
     line->version = version;
     line->retry_ns = 0;
     line->credit_due = engine->peers[rank].in.ordinal > 0;
@@ -128,12 +140,16 @@ static bool send_packet(struct keel_engine *engine, int rank)
     if (!bytes && !line->credit_due && !line->flags_due)
         return false;
 
+    /* A question is about all that has been written, so it comes after that. */
+    const uint16_t flags = bytes ? line->flags_due & ~FLAG_CHECK : line->flags_due;
     const struct header header = {.password = keel_arena_shape(arena_of(engine))->password,
                                   .from = engine->log.rank,
                                   .to = rank,
                                   .ordinal = out->ordinal,
                                   .offset = (uint32_t)keel_cursor_offset(out),
-                                  .flags = line->flags_due,
+                                  .flags = flags,
+                                  .question = line->doubt.question,
+                                  .answered = line->question.number,
                                   .credit = engine->peers[rank].in.ordinal};
     const enum keel_send_outcome outcome =
         wire->transport->ops->send(wire->transport, rank, (const char *)&header, out->at, bytes);
@@ -145,9 +161,8 @@ static bool send_packet(struct keel_engine *engine, int rank)
     }
     wire->moved++;
     line->credit_due = false;
-    line->flags_due = 0;
-    if (bytes)
-        line->periods_to_check = 2;
+    line->flags_due &= ~flags;
+    line->doubt.asked |= flags & FLAG_CHECK;
     line->held_bytes = 0;
     if (sealed) {
         out->slot = atomic_load(&keel_arena_slot(arena_of(engine), out->owner, out->slot)->next);
@@ -156,7 +171,7 @@ static bool send_packet(struct keel_engine *engine, int rank)
         out->at = (const struct keel_record *)((const char *)out->at + bytes);
         out->mark += bytes;
     }
-    return sealed;
+    return sealed || line->flags_due;
 }
 
 static void ship(struct keel_engine *engine, int rank)
@@ -179,6 +194,7 @@ void keel_wire_wrote(struct keel_engine *engine, int rank, size_t bytes, bool mo
         return;
     struct keel_line *line = use_line(engine, rank);
     engine->wire.wrote = true;
+    keel_doubt_raise(&line->doubt);
     line->held_bytes += bytes;
     if (!more_follow || line->held_bytes >= BATCH_BYTES)
         ship(engine, rank);
@@ -215,13 +231,20 @@ static void take_credit(struct keel_engine *engine, int rank, uint64_t credit)
 static void take_flags(struct keel_engine *engine, struct header header)
 {
     struct keel_line *line = &engine->peers[header.from].line;
+    keel_doubt_hear(&line->doubt);
+    if (header.flags & FLAG_WHOLE)
+        keel_doubt_settle(&line->doubt, header.answered);
     if (header.flags & FLAG_AGAIN) {
+        keel_doubt_raise(&line->doubt);
         back_to_credit(engine, header.from);
         engine->wire.backlog = true;
     }
     if (header.flags & FLAG_CHECK) {
-        line->promised_ordinal = header.ordinal;
-        line->promised_offset = header.offset;
+        line->question.open = true;
+        line->question.number = header.question;
+        line->question.ordinal = header.ordinal;
+        line->question.offset = header.offset;
+        line->flags_due &= ~FLAG_WHOLE; /* that was for an earlier one */
     }
 }
 
@@ -267,32 +290,67 @@ static void ship_all(struct keel_engine *engine)
 static void receive(struct keel_engine *engine, int most_packets)
 {
     struct keel_transport *transport = engine->wire.transport;
-    struct keel_packet *packet;
+    struct keel_packet *packet = NULL;
     for (int i = 0; i < most_packets && (packet = transport->ops->receive(transport)); i++) {
         engine->wire.moved++;
         file_packet(engine, packet);
     }
+    engine->wire.drained |= !packet;
     for (int rank; (rank = transport->ops->broken(transport)) >= 0;)
         note_break(engine, &engine->peers[rank].line);
+}
+
+static void answer(struct keel_peer *peer)
+{
+    struct keel_line *line = &peer->line;
+    const struct header asked = {.ordinal = line->question.ordinal, .offset = line->question.offset};
+    const bool behind = is_after(asked, peer->in.ordinal, keel_cursor_offset(&peer->in));
+    if (!line->question.open || (behind && line->ready))
+        return;
+    line->question.open = false;
+    line->flags_due |= behind ? FLAG_AGAIN : FLAG_WHOLE;
+}
+
+/* The rank that has owed an answer for longest, or -1. A path that carries anything is only slow. */
+static int silent_peer(struct keel_engine *engine)
+{
+    const struct keel_peer *silent = NULL;
+    KEEL_LIST_EACH(link, &engine->wire.used) {
+        const struct keel_peer *peer = peer_using(link);
+        if (peer->line.doubt.unanswered_periods >
+            (silent ? silent->line.doubt.unanswered_periods : KEEL_SILENT_PERIODS - 1))
+            silent = peer;
+    }
+    KEEL_LIST_EACH(link, &engine->wire.used) {
+        const struct keel_peer *peer = peer_using(link);
+        if (silent && peer->bell->host == silent->bell->host &&
+            peer->line.doubt.unheard_periods < KEEL_SILENT_PERIODS)
+            silent = NULL;
+    }
+    return silent ? rank_of(engine, silent) : -1;
 }
 
 void keel_wire_check(struct keel_engine *engine)
 {
     struct keel_wire *wire = &engine->wire;
+    struct keel_bell *bell = engine->log.bell;
     const uint64_t now_ns = wire->now_ns();
+    wire->listened_ns += wire->drained ? keel_min(now_ns - wire->checked_ns, MOST_LISTENING_NS) : 0;
+    wire->checked_ns = now_ns;
+    wire->drained = false;
     if (now_ns < wire->check_ns)
         return;
     wire->check_ns = now_ns + CHECK_NS;
     KEEL_LIST_EACH(link, &wire->used) {
         struct keel_peer *peer = peer_using(link);
-        struct keel_line *line = &peer->line;
-        const struct header promised = {.ordinal = line->promised_ordinal, .offset = line->promised_offset};
-        if (line->periods_to_check && !--line->periods_to_check)
-            line->flags_due |= FLAG_CHECK;
-        if (is_after(promised, peer->in.ordinal, keel_cursor_offset(&peer->in)) && !line->ready)
-            line->flags_due |= FLAG_AGAIN;
-        wire->backlog |= line->flags_due != 0;
+        if (keel_doubt_age(&peer->line.doubt))
+            peer->line.flags_due |= FLAG_CHECK;
+        answer(peer);
+        wire->backlog |= peer->line.flags_due != 0;
     }
+    atomic_fetch_add_explicit(&bell->listened_ms, wire->listened_ns / KEEL_MS, memory_order_relaxed);
+    atomic_store_explicit(&bell->silent_peer, silent_peer(engine) + 1, memory_order_relaxed);
+    wire->listened_ns %= KEEL_MS;
 }
 
 void keel_wire_pump(struct keel_engine *engine)

@@ -4,11 +4,12 @@
  * receiver takes frames straight from packets, in order of place, and drops what it has had before. It
  * credits segments as a reader on the same host would, so the sender can always go back to the last credit
  * and send everything again. That is its answer to a broken connection, and to a new incarnation at either
- * end. A loss that the transport does not report is found when the line has gone quiet: the sender says how
- * far it has sent, and the receiver asks again. Nothing here is an input: only taking a frame is. */
+ * end. A loss that the transport does not report is found by asking (doubt.h). Nothing here is an input: only
+ * taking a frame is. */
 #ifndef KEEL_ENGINE_WIRE_H
 #define KEEL_ENGINE_WIRE_H
 
+#include "engine/doubt.h"
 #include "log/journal.h"
 #include "transport/transport.h"
 
@@ -22,11 +23,16 @@ struct keel_line {
     uint64_t retry_ns;      /* when to connect again after a break, or 0 */
     struct keel_cursor out; /* the next record to send */
     size_t held_bytes;      /* written, and kept back to go with what follows */
+    bool was_connected;
     bool credit_due;
-    uint32_t flags_due;
-    unsigned periods_to_check; /* until a line that has gone quiet tells its peer how far it has sent */
-    uint64_t promised_ordinal; /* what the peer has told in that way, or 0 */
-    uint32_t promised_offset;
+    uint16_t flags_due;
+    struct keel_doubt doubt;
+    struct {
+        bool open;
+        uint8_t number;
+        uint32_t offset;
+        uint64_t ordinal;
+    } question; /* the peer's latest: has all before this place arrived? */
 
     struct keel_link packets; /* arrived and not used up, by place */
     bool ready;               /* it is in the wire's `ready` */
@@ -43,7 +49,9 @@ struct keel_wire {
     struct keel_link used, ready;
     uint32_t moves_seen;
     uint64_t seals_seen;
-    uint64_t check_ns;
+    uint64_t check_ns, checked_ns; /* when the period ends; the last keel_wire_check */
+    uint64_t listened_ns;          /* that the bell does not show yet */
+    bool drained;                  /* since that call, the transport has once had nothing to give */
     unsigned turns, looks;
 };
 
@@ -55,7 +63,8 @@ void keel_wire_disconnect(struct keel_engine *engine);
 /* Sends and receives what it can, and applies nothing. */
 void keel_wire_pump(struct keel_engine *engine);
 
-/* Looks for quiet lines, if that is due. Progress does so now and then; call it before a sleep too. */
+/* Looks for quiet and silent lines, if that is due. Progress does so now and then; call it before a sleep
+ * too. */
 void keel_wire_check(struct keel_engine *engine);
 
 /* For the engine. */

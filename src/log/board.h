@@ -35,6 +35,16 @@ struct keel_bell {
     uint32_t far;
     /* Raised by the agent after it has written a struct keel_whereabouts. */
     _Atomic uint32_t moves;
+    /* The fields of struct keel_hearing. The rank writes them twice a second, and the agent passes them on.
+     */
+    _Atomic uint32_t listened_ms;
+    _Atomic int32_t silent_peer;
+};
+
+/* What a rank knows of its paths to other hosts. */
+struct keel_hearing {
+    uint32_t listened_ms; /* the time in which it has taken all that came; it wraps round */
+    int32_t silent_peer;  /* one more than a rank that owes it an answer, on a host that is silent; or 0 */
 };
 
 enum { KEEL_ADDRESS_MAX_BYTES = 2032 };

@@ -154,6 +154,16 @@ class Cluster:
     def mend(self, name: str) -> None:
         self.run("switch", "ip", "link", "set", f"to-{name}", "master", "bridge")
 
+    def sever(self, name: str, other: str) -> None:
+        """Only the path between these two goes, silently."""
+        for here, there in ((name, other), (other, name)):
+            nowhere = f"neighbour replace {self.address(there)} dev eth0 lladdr 02:00:00:00:00:01"
+            self.run(here, "ip", *nowhere.split())
+
+    def seen_from(self, name: str, path: Path) -> Path:
+        """What the host has at that path."""
+        return Path(f"/proc/{self.holders[name].pid}/root{path}")
+
     def lose(self, name: str) -> None:
         """A power cut."""
         self.cut(name)

@@ -194,8 +194,32 @@ def test_host_lost_together_with_the_spare(cluster, tmp_path):
         assert places(finish_ring(job, tmp_path)) == ["one"] * 4
 
 
+def is_arriving(cluster, store):
+    """Whether the store has a piece of an image from the host two, beyond the token."""
+    return any(path.stat().st_size > 8 for path in cluster.seen_from("head", store).glob("b.image.[23]"))
+
+
+@pytest.mark.parametrize("shared_store", [False, True])
+def test_images_cross_the_network_only_to_a_store_that_is_out_of_sight(cluster, tmp_path, shared_store):
+    store = (tmp_path if shared_store else cluster.local) / "store"
+    # Files of the same names in another folder are not the store's.
+    cluster.run(
+        "two", "sh", "-c", 'mkdir "$0"; cd "$0"; seq 9 | tee a.image.2 >b.image.2', cluster.local / "store"
+    )
+    with cluster.job(tmp_path, *HOSTS, "--store", store, *gated_ring(size=200_000)) as job:
+        run_past_a_checkpoint(cluster, job, tmp_path)
+        (link,) = json.loads(cluster.run("head", "ip", "-json", "-stats", "link", "show", "eth0").stdout)
+        image_bytes = sum(event["bytes"] for event in job.named("checkpoint"))
+        assert (link["stats64"]["rx"]["bytes"] < image_bytes / 2) == shared_store
+        job.kill(2)
+        job.wait_event("recovered", rank=2)
+        cluster.ask(job, "evacuate", "one")
+        finish_ring(job, tmp_path)
+    assert cluster.run("two", "cat", cluster.local / "store/b.image.2").stdout.split() == list("123456789")
+
+
 def test_host_lost_while_it_sends_its_checkpoint(cluster, tmp_path):
-    store = tmp_path / "store"
+    store = cluster.local / "store"
     with cluster.job(tmp_path, *SPARE, "--store", store, *gated_ring("all:3:gate", size=2 << 20)) as job:
         for rank in range(4):
             wait_at(job, tmp_path, 3, rank)
@@ -203,7 +227,7 @@ def test_host_lost_while_it_sends_its_checkpoint(cluster, tmp_path):
         cluster.run("two", *SLOW_LINK, "5mbit")
         line = [*cluster.enter("head"), KEEL, "checkpoint", store]
         with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE):
-            job.wait_until(lambda: list(store.glob("b.*.[23]")), "a piece of the checkpoint")
+            job.wait_until(lambda: is_arriving(cluster, store), "a piece of the checkpoint")
             cluster.lose("two")
             open_gate(tmp_path, 3)
             result = finish_ring(job, tmp_path)
@@ -212,7 +236,7 @@ def test_host_lost_while_it_sends_its_checkpoint(cluster, tmp_path):
 
 
 def test_host_that_shuts_down_while_it_sends_commits_no_part_of_an_image(cluster, tmp_path):
-    store = tmp_path / "store"
+    store = cluster.local / "store"
     with cluster.job(tmp_path, *HOSTS, "--store", store, *gated_ring("all:3:gate", size=1 << 20)) as job:
         for rank in range(4):
             wait_at(job, tmp_path, 3, rank)
@@ -220,7 +244,7 @@ def test_host_that_shuts_down_while_it_sends_commits_no_part_of_an_image(cluster
         (agent,) = set(cluster.processes("two")) - {job.pid(2), job.pid(3)}
         line = [*cluster.enter("head"), KEEL, "checkpoint", store]
         with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE):
-            job.wait_until(lambda: list(store.glob("b.image.[23]")), "a piece of an image")
+            job.wait_until(lambda: is_arriving(cluster, store), "a piece of an image")
             os.kill(agent, signal.SIGTERM)
             open_gate(tmp_path, 3)
             assert places(finish_ring(job, tmp_path)) == ["one"] * 4

@@ -82,7 +82,7 @@ static inline enum keel_send_outcome network_send(struct keel_transport *transpo
         endpoint->connected[peer] = 0;
         endpoint->tell_broken[peer] = true;
         network->breaks++;
-    } else if (bytes && !draw(&network->seed, 100)) {
+    } else if (!draw(&network->seed, bytes ? 100 : 10)) {
         network->flight_count--;
         network->silent_losses++;
     }

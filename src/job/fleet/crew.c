@@ -130,6 +130,14 @@ static void publish(const struct keel_host *source, struct keel_note note, const
             keel_courier_send(&host->courier, note, address->bytes, address->size);
 }
 
+static void hear_usage(struct keel_fleet *fleet, struct keel_note note, struct keel_reader *body)
+{
+    struct keel_hearing hearing;
+    keel_reader_copy(body, &fleet->berths[note.rank].log, sizeof(struct keel_log_usage));
+    if (keel_reader_copy(body, &hearing, sizeof hearing) && note.number >= fleet->first_era)
+        keel_rifts_hear(fleet, note.rank, hearing);
+}
+
 static void hear(struct keel_host *host, struct keel_note note, struct keel_reader *body)
 {
     struct keel_fleet *fleet = host->fleet;
@@ -146,7 +154,9 @@ static void hear(struct keel_host *host, struct keel_note note, struct keel_read
         keel_news_warning(job, note.rank, keel_note_text(body));
         break;
     case KEEL_NOTE_USAGE:
-        keel_reader_copy(body, &fleet->berths[note.rank].log, sizeof(struct keel_log_usage));
+        hear_usage(fleet, note, body);
+        break;
+    case KEEL_NOTE_PULSE:
         break;
     case KEEL_NOTE_INPUT_WANTED:
         forward_input(fleet, note.number);

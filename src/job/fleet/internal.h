@@ -24,13 +24,23 @@ struct keel_host {
     int number, slots, ranks;
     enum keel_host_state state;
     bool evacuating;
+    int rifts;            /* that it has been on one side of */
     const char *breakage; /* why it is cut off */
     uint64_t machine;
+    bool same_kernel;               /* as the coordinator */
+    struct keel_buffer image_paths; /* while a checkpoint is begun */
     struct keel_courier courier;
 
     struct keel_process launcher;
     ev_io launcher_output;
     struct keel_buffer said; /* the end of that output */
+};
+
+/* A rank's wait for a silent peer. */
+struct keel_vigil {
+    struct keel_hearing hearing; /* its latest */
+    unsigned rounds;
+    uint32_t own_ms, peers_ms; /* how long each had listened at the last round */
 };
 
 /* What is known here of a rank. */
@@ -39,6 +49,7 @@ struct keel_berth {
     bool doomed;    /* a drill has killed this incarnation */
     bool has_image; /* its host has the committed one */
     struct keel_log_usage log;
+    struct keel_vigil vigil;
     struct keel_buffer origin;
 };
 
@@ -55,7 +66,8 @@ struct keel_fleet {
     int host_count;
     int *places; /* each rank's host */
     struct keel_berth *berths;
-    uint64_t era;
+    uint64_t era, first_era; /* the second, since all ranks were started */
+    int rifts;
     struct keel_note first_address; /* since all ranks were started; its number is 0 if there is none */
 
     /* While the hosts are being started. */
@@ -117,9 +129,15 @@ void keel_host_broke(struct keel_host *host, const char *cause);
 void keel_host_lose(struct keel_host *host, const char *cause);
 void keel_host_release(struct keel_host *host, bool patient);
 void keel_host_forget(struct keel_host *host);
+enum keel_status keel_host_may_evacuate(const struct keel_host *host, struct keel_error *why);
+void keel_host_evacuate(struct keel_host *host);
 /* The best host for more ranks, other than `but`; or NULL. */
 struct keel_host *keel_fleet_refuge(const struct keel_fleet *fleet, const struct keel_host *but);
 /* While no rank lives: moves the ranks off the hosts that are lost or to be evacuated. */
 enum keel_status keel_fleet_move_ranks(struct keel_fleet *fleet, struct keel_error *why);
+
+/* rift.c: hosts that cannot reach each other. */
+void keel_rifts_hear(struct keel_fleet *fleet, int rank, struct keel_hearing hearing);
+void keel_rifts_forget(struct keel_fleet *fleet);
 
 #endif

@@ -185,7 +185,7 @@ static void let_go(struct keel_host *host, const struct keel_host *target)
     keel_clients_evacuated(host->fleet->job, host->name, target ? target->name : NULL, NULL);
 }
 
-static enum keel_status check_evacuation(const struct keel_host *host, struct keel_error *why)
+enum keel_status keel_host_may_evacuate(const struct keel_host *host, struct keel_error *why)
 {
     const struct keel_coordinator *job = host->fleet->job;
     if (!job->store)
@@ -201,7 +201,7 @@ enum keel_status keel_fleet_move_ranks(struct keel_fleet *fleet, struct keel_err
     KEEL_EACH_HOST(host, fleet) {
         /* Since it was asked for, a host may have been lost, or the checkpoint have come to need its files.
          */
-        if (host->evacuating && host->state == KEEL_HOST_READY && check_evacuation(host, why)) {
+        if (host->evacuating && host->state == KEEL_HOST_READY && keel_host_may_evacuate(host, why)) {
             host->evacuating = false;
             keel_clients_evacuated(fleet->job, host->name, NULL, why->text);
         }
@@ -217,9 +217,14 @@ enum keel_status keel_fleet_move_ranks(struct keel_fleet *fleet, struct keel_err
     return KEEL_OK;
 }
 
+void keel_host_evacuate(struct keel_host *host)
+{
+    host->evacuating = true;
+    keel_steps_submit(host->fleet->job, (struct keel_event){.kind = KEEL_EVENT_MOVE_WANTED});
+}
+
 enum keel_status keel_fleet_evacuate(struct keel_fleet *fleet, const char *name, struct keel_error *why)
 {
-    struct keel_coordinator *job = fleet->job;
     struct keel_host *host = NULL;
     KEEL_EACH_HOST(named, fleet)
         if (!strcmp(named->name, name))
@@ -231,12 +236,10 @@ enum keel_status keel_fleet_evacuate(struct keel_fleet *fleet, const char *name,
         let_go(host, NULL);
         return KEEL_OK;
     }
-    const enum keel_status status = check_evacuation(host, why);
-    if (status)
-        return status;
-    host->evacuating = true;
-    keel_steps_submit(job, (struct keel_event){.kind = KEEL_EVENT_MOVE_WANTED});
-    return KEEL_OK;
+    const enum keel_status status = keel_host_may_evacuate(host, why);
+    if (!status)
+        keel_host_evacuate(host);
+    return status;
 }
 
 void keel_fleet_cancel_evacuations(struct keel_fleet *fleet)

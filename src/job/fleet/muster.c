@@ -10,6 +10,7 @@
 #include "job/fleet/internal.h"
 #include "job/hosts/identity.h"
 #include "job/resources.h"
+#include "job/undo/sight.h"
 #include "job/units.h"
 
 #define DEFAULT_TIMEOUT_NS (4 * KEEL_SECOND)
@@ -34,7 +35,10 @@ void keel_muster_hear(struct keel_host *host, struct keel_note note, struct keel
     struct keel_settings *settings = &fleet->job->settings;
     fleet->progress_ns = keel_now_ns();
     if (note.kind == KEEL_NOTE_READY) {
+        uint64_t kernel = 0;
         keel_reader_copy(body, &host->machine, sizeof host->machine);
+        keel_reader_copy(body, &kernel, sizeof kernel);
+        host->same_kernel = kernel && kernel == keel_kernel_identity();
         settings->log_limit_bytes = keel_min(settings->log_limit_bytes, note.number);
         keel_watch_begin(fleet->watch, host->number);
         host->state = KEEL_HOST_READY;
@@ -87,6 +91,7 @@ static enum keel_status write_setup(struct keel_fleet *fleet, char *const *comma
                                .protection = (enum keel_protection)settings->protection,
                                .bind = settings->binding == KEEL_BIND_CORE,
                                .resuming = settings->resuming,
+                               .durable = job->store && keel_store_info(job->store)->named,
                                .umask = umask(0),
                                .log_limit_bytes = settings->log_limit_bytes,
                                .spill_limit_bytes = settings->spill_limit_bytes,

@@ -1,5 +1,8 @@
-/* Checkpoints on their way from the hosts to the store, and back. The store is the one authority, so it does
- * not matter whether the hosts can see it. */
+/* Checkpoints on their way from the hosts to the store, and back. The store is the one authority.
+ *
+ * A host that sees the store writes its images there itself. To find out, each checkpoint begins its files
+ * with a new token, which a host must read back. So one that has been given up can never write into a later
+ * checkpoint, either. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -9,6 +12,7 @@
 
 #include "job/descriptor.h"
 #include "job/fleet/internal.h"
+#include "job/store/files.h"
 #include "rank/link.h"
 
 static enum keel_status new_commons(struct keel_fleet *fleet, struct keel_error *why)
@@ -26,27 +30,66 @@ static uint64_t size_of(int fd)
     return fstat(fd, &file) ? 0 : (uint64_t)file.st_size;
 }
 
-enum keel_status keel_fleet_save(struct keel_coordinator *job, int *asked, struct keel_error *why)
+static enum keel_status write_image(struct keel_host *host, struct keel_note note,
+                                    const struct keel_reader *body, struct keel_error *why)
 {
-    if (new_commons(job->fleet, why))
-        return why->status;
-    keel_fleet_tell_all(job->fleet, (struct keel_note){.kind = KEEL_NOTE_SAVE}, NULL, 0);
-    *asked = job->settings.ranks;
-    return KEEL_OK;
-}
-
-static enum keel_status take_image_piece(struct keel_store *store, struct keel_note note,
-                                         const struct keel_reader *body, struct keel_error *why)
-{
+    struct keel_store *store = host->fleet->job->store;
     int fd;
     if (keel_store_image_file(store, note.rank, &fd, why))
         return why->status;
+    /* Another kernel has written it, and this one may still hold the token. */
+    if (note.kind == KEEL_NOTE_IMAGE_STORED && !host->same_kernel)
+        posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
     const bool written = keel_piece_write(fd, note, body);
     const int error = errno;
     if (!close(fd) && written)
         return KEEL_OK;
-    return keel_fail(why, KEEL_ERR_NO_SPACE, "cannot write its image to %s: %s", keel_store_info(store)->path,
-                     strerror(written ? errno : error));
+    return keel_fail(why, KEEL_ERR_NO_SPACE, "cannot write the image of rank %d to %s: %s", note.rank,
+                     keel_store_info(store)->path, strerror(written ? errno : error));
+}
+
+static enum keel_status list_image_files(struct keel_host *host, uint64_t token, struct keel_buffer *paths,
+                                         struct keel_error *why)
+{
+    const struct keel_coordinator *job = host->fleet->job;
+    const struct keel_reader mark = {.bytes = (const char *)&token, .size = sizeof token};
+    for (int rank = 0; rank < job->settings.ranks; rank++) {
+        char path[PATH_MAX];
+        if (keel_host_of(host->fleet, rank) != host)
+            continue;
+        if (write_image(host, (struct keel_note){KEEL_NOTE_IMAGE, rank, 0}, &mark, why))
+            return why->status;
+        keel_store_next_image_path(job->store, rank, path);
+        keel_buffer_put_text(paths, path);
+    }
+    return paths->failed ? keel_fail(why, KEEL_ERR_NO_MEMORY, "the coordinator is out of memory") : KEEL_OK;
+}
+
+static enum keel_status draw(uint64_t *number, struct keel_error *why)
+{
+    if (getrandom(number, sizeof *number, 0) != sizeof *number)
+        return keel_fail(why, KEEL_ERR_SYSTEM, "cannot get random numbers: %s", strerror(errno));
+    return KEEL_OK;
+}
+
+/* All hosts are asked, or none. */
+enum keel_status keel_fleet_save(struct keel_coordinator *job, int *asked, struct keel_error *why)
+{
+    struct keel_fleet *fleet = job->fleet;
+    uint64_t token;
+    if (draw(&token, why) || new_commons(fleet, why))
+        return why->status;
+    enum keel_status status = KEEL_OK;
+    KEEL_EACH_HOST(host, fleet)
+        if (!status && host->ranks)
+            status = list_image_files(host, token, &host->image_paths, why);
+    KEEL_EACH_HOST(host, fleet) {
+        if (!status && host->ranks)
+            keel_host_tell(host, KEEL_NOTE_SAVE, 0, token, host->image_paths.bytes, host->image_paths.size);
+        keel_buffer_free(&host->image_paths);
+    }
+    *asked = status ? 0 : job->settings.ranks;
+    return status;
 }
 
 static enum keel_status take_piece(struct keel_host *host, struct keel_note note,
@@ -56,7 +99,8 @@ static enum keel_status take_piece(struct keel_host *host, struct keel_note note
     struct keel_buffer *origin = &fleet->berths[note.rank].origin;
     switch (note.kind) {
     case KEEL_NOTE_IMAGE:
-        return take_image_piece(fleet->job->store, note, body, why);
+    case KEEL_NOTE_IMAGE_STORED:
+        return write_image(host, note, body, why);
     case KEEL_NOTE_FRAMES: {
         const struct keel_sink sink = keel_store_frames_sink(fleet->job->store, note.rank);
         return sink.write(sink.context, note.number, body->bytes, body->size, why);
@@ -83,8 +127,7 @@ void keel_fleet_take_piece(struct keel_host *host, struct keel_note note, const 
 {
     struct keel_error why;
     if (host->fleet->job->saving && take_piece(host, note, body, &why))
-        keel_checkpoint_fail(host->fleet->job, note.kind == KEEL_NOTE_IMAGE ? note.rank : KEEL_ALL_RANKS,
-                             why.text);
+        keel_checkpoint_fail(host->fleet->job, KEEL_ALL_RANKS, why.text);
 }
 
 enum keel_status keel_fleet_gather(struct keel_coordinator *job, struct keel_error *why)
@@ -152,9 +195,10 @@ enum keel_status keel_fleet_renew(struct keel_coordinator *job, bool stop_now, s
     struct keel_renewal renewal = {.stop_now = stop_now,
                                    .restore = job->recovery.checkpoint > 0,
                                    .log_limit_bytes = job->settings.log_limit_bytes};
-    if (getrandom(&renewal.password, sizeof renewal.password, 0) != sizeof renewal.password)
-        return keel_fail(why, KEEL_ERR_SYSTEM, "cannot get random numbers: %s", strerror(errno));
-    fleet->era++;
+    if (draw(&renewal.password, why))
+        return why->status;
+    fleet->first_era = ++fleet->era;
+    keel_rifts_forget(fleet);
     fleet->first_address.number = 0;
     enum keel_status status = keel_fleet_move_ranks(fleet, why);
     KEEL_EACH_HOST(host, fleet)

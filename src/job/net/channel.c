@@ -119,6 +119,16 @@ size_t keel_channel_queued(const struct keel_channel *channel)
     return channel->output.size - channel->written;
 }
 
+bool keel_channel_is_dead(const struct keel_channel *channel, uint64_t patience_ns)
+{
+    enum { LEAST_ATTEMPTS = 3 };
+    struct tcp_info tcp;
+    socklen_t bytes = sizeof tcp;
+    return !getsockopt(keel_channel_fd(channel), IPPROTO_TCP, TCP_INFO, &tcp, &bytes) &&
+           keel_max(tcp.tcpi_retransmits, tcp.tcpi_probes) >= LEAST_ATTEMPTS &&
+           tcp.tcpi_last_ack_recv * KEEL_MS > patience_ns;
+}
+
 static void write_some(struct keel_channel *channel)
 {
     while (keel_channel_queued(channel) && !channel->failure) {

@@ -10,6 +10,7 @@
 #include <ev.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "base/error.h"
 
@@ -65,6 +66,10 @@ size_t keel_channel_queued(const struct keel_channel *channel);
 
 /* Before a process exits: blocks until the queue is empty, or for this long. */
 void keel_channel_flush(struct keel_channel *channel, int timeout_ms);
+
+/* Whether the other side's kernel has acknowledged nothing for this long, although it has been sent something
+ * again and again. One whose process merely does not read is not dead. */
+bool keel_channel_is_dead(const struct keel_channel *channel, uint64_t patience_ns);
 
 int keel_channel_fd(const struct keel_channel *channel);
 

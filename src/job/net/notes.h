@@ -6,21 +6,27 @@
 #include <net/if.h>
 #include <stdint.h>
 
+#include "base/clock.h"
 #include "job/settings.h"
+
+#define KEEL_USAGE_INTERVAL_NS KEEL_SECOND
 
 /* A kind's comment gives `number`, and after a semicolon the body. */
 enum keel_note_kind {
     /* From the agent. */
-    KEEL_NOTE_HELLO,        /* the host's number */
-    KEEL_NOTE_READY,        /* the log limit that the host can afford; its machine, see keel_machine_id */
-    KEEL_NOTE_UNFIT,        /* in place of READY. The job's exit status; why */
-    KEEL_NOTE_EVENT,        /* the era; a struct keel_event, and its text with the NUL if it has one */
-    KEEL_NOTE_STARTED,      /* the pid */
-    KEEL_NOTE_OUTPUT,       /* the stream; bytes */
-    KEEL_NOTE_WARNING,      /* ; text */
-    KEEL_NOTE_USAGE,        /* ; a struct keel_log_usage */
+    KEEL_NOTE_HELLO,   /* the host's number */
+    KEEL_NOTE_READY,   /* the log limit that the host can afford; its keel_machine_id and keel_kernel_identity
+                        */
+    KEEL_NOTE_UNFIT,   /* in place of READY. The job's exit status; why */
+    KEEL_NOTE_EVENT,   /* the era; a struct keel_event, and its text with the NUL if it has one */
+    KEEL_NOTE_STARTED, /* the pid */
+    KEEL_NOTE_OUTPUT,  /* the stream; bytes */
+    KEEL_NOTE_WARNING, /* ; text */
+    KEEL_NOTE_USAGE,   /* the era; a struct keel_log_usage, and a struct keel_hearing */
+    KEEL_NOTE_PULSE,   /* says nothing, so that a connection which carries nothing any more shows */
     KEEL_NOTE_INPUT_WANTED, /* rank 0's incarnation */
     KEEL_NOTE_INPUT_READ,   /* how much that incarnation had read when it saved its image */
+    KEEL_NOTE_IMAGE_STORED, /* in place of all pieces, if the rank has written to the store: the size */
     KEEL_NOTE_GOODBYE,      /* ; why. Its ranks are dead */
 
     /* From the coordinator. */
@@ -29,7 +35,7 @@ enum keel_note_kind {
     KEEL_NOTE_RENEW, /* the era; a struct keel_renewal, and each rank's host as an int */
     KEEL_NOTE_START, /* the incarnation */
     KEEL_NOTE_ORDER, /* the era; a struct keel_order */
-    KEEL_NOTE_SAVE,
+    KEEL_NOTE_SAVE,  /* the token; for each of the host's ranks, as a text, the store's file for its image */
     KEEL_NOTE_UNWRAP,
     KEEL_NOTE_INPUT,  /* rank 0's incarnation; bytes, or none at the end */
     KEEL_NOTE_FINISH, /* whether to wait for the last output */
@@ -58,6 +64,7 @@ struct keel_setup {
     int share;              /* the most ranks that a host has to begin with */
     enum keel_protection protection;
     bool bind, resuming;
+    bool durable; /* the store is synced */
     uint32_t umask;
     uint64_t log_limit_bytes, spill_limit_bytes; /* or KEEL_AUTOMATIC */
     uint64_t timeout_ns;

@@ -24,15 +24,18 @@ void keel_outpost_report(struct keel_outpost *outpost, struct keel_event event)
 static void on_event(void *context, const struct keel_event *event)
 {
     struct keel_outpost *outpost = context;
+    struct keel_event told = *event;
+    struct keel_error why;
     /* A commit, and the job's end, must find the rank's output at the coordinator, whatever becomes of this
      * host. */
     if (event->kind == KEEL_EVENT_SAVED || event->kind == KEEL_EVENT_PARKED)
         keel_agent_drain_output(outpost->agent, event->rank);
-    if (event->kind == KEEL_EVENT_SAVED && outpost->saving && !event->text)
-        keel_parts_send_image(outpost, event->rank, event->bytes);
+    if (event->kind == KEEL_EVENT_SAVED && outpost->saving && !event->text &&
+        keel_parts_hand_over(outpost, event->rank, event->bytes, &why))
+        told.text = why.text;
     if (event->kind == KEEL_EVENT_KILLED && outpost->relay)
         keel_relay_rank_died(outpost->relay, event->rank);
-    keel_outpost_report(outpost, *event);
+    keel_outpost_report(outpost, told);
 }
 
 static void on_started(void *context, int rank, pid_t pid)
@@ -73,9 +76,14 @@ void keel_outpost_tell_usage(struct keel_outpost *outpost)
     for (int rank = 0; keeper && rank < outpost->setup.ranks; rank++) {
         if (!keel_outpost_has(outpost, rank))
             continue;
-        const struct keel_log_usage usage = keel_keeper_usage(keeper, rank);
-        tell(outpost, KEEL_NOTE_USAGE, rank, 0, &usage, sizeof usage);
+        const struct keel_bell *bell = keel_arena_bell(keeper->arena, rank);
+        const struct {
+            struct keel_log_usage log;
+            struct keel_hearing hearing;
+        } usage = {keel_keeper_usage(keeper, rank), {bell->listened_ms, bell->silent_peer}};
+        tell(outpost, KEEL_NOTE_USAGE, rank, outpost->era, &usage, sizeof usage);
     }
+    tell(outpost, KEEL_NOTE_PULSE, 0, 0, NULL, 0);
 }
 
 static void fail(struct keel_outpost *outpost, int rank, int status, const struct keel_error *why)
@@ -149,8 +157,7 @@ static void obey(struct keel_outpost *outpost, struct keel_reader *body)
     } else if (order.kind == KEEL_ORDER_GO_ON ||
                (order.kind == KEEL_ORDER_KILL && order.rank == KEEL_ALL_RANKS)) {
         /* The checkpoint is over, one way or the other. */
-        outpost->saving = false;
-        keel_courier_drop_files(&outpost->courier);
+        keel_parts_end(outpost);
     }
     if (order.kind == KEEL_ORDER_PAUSE_OUTPUT)
         outpost->output_paused = order.value;
@@ -182,7 +189,7 @@ void keel_outpost_hear(struct keel_outpost *outpost, struct keel_note note, stru
         obey(outpost, body);
         break;
     case KEEL_NOTE_SAVE:
-        keel_parts_save(outpost);
+        keel_parts_save(outpost, note.number, body);
         break;
     case KEEL_NOTE_UNWRAP:
         unwrap(outpost);

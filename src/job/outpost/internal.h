@@ -17,6 +17,11 @@ struct keel_inlet {
     uint64_t incarnation, written;
 };
 
+struct keel_image_file {
+    int fd;      /* -1 until needed */
+    bool stored; /* it is the store's, and not one of this host's own */
+};
+
 struct keel_outpost {
     struct ev_loop *loop;
     struct keel_key key;
@@ -40,8 +45,8 @@ struct keel_outpost {
     struct keel_error fault; /* if its status is set, no rank can start here */
     int *hosts;              /* of each rank */
 
-    /* Each rank has two files for images, which take turns as the committed one. -1 until needed. */
-    int (*images)[2];
+    /* Each rank has two files for images, which take turns as the committed one. */
+    struct keel_image_file (*images)[2];
     int committed;
     bool saving;
     struct keel_buffer frames; /* of one rank, on their way in */
@@ -66,8 +71,11 @@ void keel_outpost_report(struct keel_outpost *outpost, struct keel_event event);
 void keel_outpost_tell_usage(struct keel_outpost *outpost);
 
 /* parts.c: this host's parts of a checkpoint. */
-void keel_parts_save(struct keel_outpost *outpost);
-void keel_parts_send_image(struct keel_outpost *outpost, int rank, uint64_t bytes);
+void keel_parts_save(struct keel_outpost *outpost, uint64_t token, struct keel_reader *paths);
+/* The rank has saved its image. */
+enum keel_status keel_parts_hand_over(struct keel_outpost *outpost, int rank, uint64_t bytes,
+                                      struct keel_error *why);
+void keel_parts_end(struct keel_outpost *outpost);
 enum keel_status keel_parts_take(struct keel_outpost *outpost, struct keel_note note,
                                  const struct keel_reader *body, struct keel_error *why);
 void keel_parts_image_path(const struct keel_outpost *outpost, int rank, char path[PATH_MAX]);

@@ -12,7 +12,7 @@
 #include "job/outpost/internal.h"
 
 #define DIAL_SECONDS 8.0
-#define USAGE_SECONDS 1.0
+#define USAGE_SECONDS ((double)KEEL_USAGE_INTERVAL_NS / KEEL_SECOND)
 enum { MOST_BACKLOG_BYTES = 1 << 20 };
 
 /* A batch system may send the last two to every process. They are meant for the ranks. */
@@ -60,7 +60,16 @@ static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events)
 static void on_usage_due(struct ev_loop *loop, ev_timer *watcher, int events)
 {
     (void)loop, (void)events;
-    keel_outpost_tell_usage(watcher->data);
+    struct keel_outpost *outpost = watcher->data;
+    if (!outpost->lease || !outpost->courier.channel)
+        return;
+    /* A firewall may forget one connection and keep the heartbeats'. */
+    if (keel_channel_is_dead(outpost->courier.channel, 2 * outpost->setup.timeout_ns)) {
+        keel_courier_close(&outpost->courier);
+        leave(outpost, "its connection carries nothing");
+    } else {
+        keel_outpost_tell_usage(outpost);
+    }
 }
 
 static void pace_output(struct keel_outpost *outpost)

@@ -1,11 +1,16 @@
 /* This host's parts of a checkpoint. The coordinator's store gets all of them before the commit, and sends
- * them back when all ranks start. Only images are kept here too, for replays and rollbacks. */
+ * them back when all ranks start. Images are written to the store where this host sees it. Otherwise they
+ * are kept here too, for replays and rollbacks. */
 #include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "job/descriptor.h"
 #include "job/outpost/internal.h"
+#include "job/store/files.h"
 
 struct frames_sink {
     struct keel_courier *courier;
@@ -42,38 +47,83 @@ static enum keel_status send_shared(struct keel_outpost *outpost, struct keel_er
     return status;
 }
 
-static enum keel_status open_image(struct keel_outpost *outpost, int rank, int set, struct keel_error *why)
+/* Makes it one of this host's own. */
+static enum keel_status open_image(struct keel_outpost *outpost, struct keel_image_file *file,
+                                   struct keel_error *why)
 {
-    int *fd = &outpost->images[rank][set];
-    return *fd >= 0 ? KEEL_OK : keel_outpost_make_file(outpost, fd, why);
+    if (file->stored)
+        keel_close(&file->fd);
+    file->stored = false;
+    return file->fd >= 0 ? KEEL_OK : keel_outpost_make_file(outpost, &file->fd, why);
 }
 
-void keel_parts_save(struct keel_outpost *outpost)
+/* The name alone proves nothing: it may be another folder's here, or by now a later checkpoint's. */
+static bool open_stored_image(struct keel_image_file *file, const char *path, uint64_t token)
+{
+    uint64_t found;
+    int fd = path ? open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW) : -1;
+    if (fd < 0 || !keel_read_at(fd, &found, sizeof found, 0) || found != token) {
+        keel_close(&fd);
+        return false;
+    }
+    keel_close(&file->fd);
+    *file = (struct keel_image_file){.fd = fd, .stored = true};
+    return true;
+}
+
+void keel_parts_save(struct keel_outpost *outpost, uint64_t token, struct keel_reader *paths)
 {
     struct keel_error why;
-    const int spare = !outpost->committed;
     outpost->saving = true;
     enum keel_status status = send_shared(outpost, &why);
     for (int rank = 0; rank < outpost->setup.ranks; rank++) {
+        struct keel_image_file *file = &outpost->images[rank][!outpost->committed];
         if (!keel_outpost_has(outpost, rank))
             continue;
-        if (!status)
-            status = open_image(outpost, rank, spare, &why);
+        char *path = keel_reader_text(paths);
+        if (!status && !open_stored_image(file, path, token))
+            status = open_image(outpost, file, &why);
+        free(path);
         if (status)
             keel_outpost_report(
                 outpost, (struct keel_event){.kind = KEEL_EVENT_SAVED, .rank = rank, .text = why.text});
         else
-            keel_agent_save(outpost->agent, rank, outpost->images[rank][spare]);
+            keel_agent_save(outpost->agent, rank, file->fd);
     }
 }
 
-void keel_parts_send_image(struct keel_outpost *outpost, int rank, uint64_t bytes)
+void keel_parts_end(struct keel_outpost *outpost)
 {
+    outpost->saving = false;
+    keel_courier_drop_files(&outpost->courier);
+    /* If the store has removed them, they must not keep their space. */
+    for (int rank = 0; rank < outpost->setup.ranks; rank++)
+        if (outpost->images[rank][!outpost->committed].stored)
+            keel_close(&outpost->images[rank][!outpost->committed].fd);
+}
+
+/* The coordinator cannot sync what a network file system holds back here. Closing sends that on its way. */
+static bool flush_image(const struct keel_outpost *outpost, int fd)
+{
+    if (outpost->setup.durable)
+        return !fdatasync(fd);
+    const int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return copy >= 0 && !close(copy);
+}
+
+enum keel_status keel_parts_hand_over(struct keel_outpost *outpost, int rank, uint64_t bytes,
+                                      struct keel_error *why)
+{
+    const struct keel_image_file *file = &outpost->images[rank][!outpost->committed];
     struct keel_courier *courier = &outpost->courier;
     struct keel_buffer origin = {0};
-    keel_courier_send_file(courier, (struct keel_note){KEEL_NOTE_IMAGE, rank, 0},
-                           outpost->images[rank][!outpost->committed], bytes, false);
-    keel_courier_send(courier, (struct keel_note){KEEL_NOTE_IMAGE, rank, bytes}, NULL, 0);
+    if (file->stored && !flush_image(outpost, file->fd))
+        return keel_fail(why, KEEL_ERR_NO_SPACE, "cannot write its image to the store: %s", strerror(errno));
+    if (!file->stored)
+        keel_courier_send_file(courier, (struct keel_note){KEEL_NOTE_IMAGE, rank, 0}, file->fd, bytes, false);
+    keel_courier_send(
+        courier, (struct keel_note){file->stored ? KEEL_NOTE_IMAGE_STORED : KEEL_NOTE_IMAGE, rank, bytes},
+        NULL, 0);
     keel_agent_save_origin(outpost->agent, rank, &origin);
     if (origin.failed)
         keel_courier_send_text(courier, (struct keel_note){KEEL_NOTE_SPOILT, rank, 0}, strerror(ENOMEM));
@@ -84,6 +134,7 @@ void keel_parts_send_image(struct keel_outpost *outpost, int rank, uint64_t byte
         keel_courier_send(courier,
                           (struct keel_note){KEEL_NOTE_INPUT_READ, 0, keel_inlet_read_bytes(&outpost->inlet)},
                           NULL, 0);
+    return KEEL_OK;
 }
 
 static enum keel_status take_frames(struct keel_outpost *outpost, int rank, const struct keel_reader *piece,
@@ -109,18 +160,18 @@ enum keel_status keel_parts_take(struct keel_outpost *outpost, struct keel_note 
                          keel_note_text(body));
     if (note.kind == KEEL_NOTE_FRAMES)
         return take_frames(outpost, note.rank, body, why);
-    if (image && open_image(outpost, note.rank, outpost->committed, why))
+    struct keel_image_file *file = &outpost->images[note.rank][outpost->committed];
+    if (image && open_image(outpost, file, why))
         return why->status;
-    const int fd =
-        image ? outpost->images[note.rank][outpost->committed] : keel_agent_commons(outpost->agent);
+    const int fd = image ? file->fd : keel_agent_commons(outpost->agent);
     if (keel_piece_write(fd, note, body))
         return KEEL_OK;
     return keel_fail(why, KEEL_ERR_NO_SPACE, "cannot put the checkpoint into %s: %s",
                      image ? outpost->scratch : "shared memory", strerror(errno));
 }
 
-/* The file has no name, so that it goes with this process however that ends. */
+/* One of this host's own has no name, so that it goes with this process however that ends. */
 void keel_parts_image_path(const struct keel_outpost *outpost, int rank, char path[PATH_MAX])
 {
-    snprintf(path, PATH_MAX, "/proc/%d/fd/%d", getpid(), outpost->images[rank][outpost->committed]);
+    snprintf(path, PATH_MAX, "/proc/%d/fd/%d", getpid(), outpost->images[rank][outpost->committed].fd);
 }

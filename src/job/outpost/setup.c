@@ -11,6 +11,7 @@
 #include "job/program.h"
 #include "job/resources.h"
 #include "job/store/files.h"
+#include "job/undo/sight.h"
 
 static enum keel_status fail_for_memory(struct keel_error *why)
 {
@@ -128,8 +129,10 @@ static enum keel_status create_agent(struct keel_outpost *outpost, struct keel_e
                                        .hooks = keel_outpost_hooks(outpost)};
     outpost->hosts = malloc((size_t)setup->ranks * sizeof *outpost->hosts);
     outpost->images = malloc((size_t)setup->ranks * sizeof *outpost->images);
-    for (int rank = 0; outpost->hosts && outpost->images && rank < setup->ranks; rank++)
-        outpost->hosts[rank] = outpost->images[rank][0] = outpost->images[rank][1] = -1;
+    for (int rank = 0; outpost->hosts && outpost->images && rank < setup->ranks; rank++) {
+        outpost->hosts[rank] = -1;
+        outpost->images[rank][0] = outpost->images[rank][1] = (struct keel_image_file){.fd = -1};
+    }
     enum keel_status status = outpost->hosts && outpost->images ? KEEL_OK : fail_for_memory(why);
     if (!status)
         status = keel_resources_log_limit(setup->share, &setup->log_limit_bytes, why);
@@ -180,7 +183,7 @@ void keel_outpost_set_up(struct keel_outpost *outpost, struct keel_reader *body)
     char *contact = keel_reader_text(body);
     outpost->transport = keel_reader_text(body);
     const int status = prepare(outpost, contact, body, &why);
-    const uint64_t machine = keel_machine_id();
+    const uint64_t identities[] = {keel_machine_id(), keel_kernel_identity()};
     free(contact);
     if (status)
         keel_courier_send_text(&outpost->courier,
@@ -189,8 +192,8 @@ void keel_outpost_set_up(struct keel_outpost *outpost, struct keel_reader *body)
     else
         keel_courier_send(
             &outpost->courier,
-            (struct keel_note){.kind = KEEL_NOTE_READY, .number = outpost->setup.log_limit_bytes}, &machine,
-            sizeof machine);
+            (struct keel_note){.kind = KEEL_NOTE_READY, .number = outpost->setup.log_limit_bytes}, identities,
+            sizeof identities);
 }
 
 void keel_outpost_take_down(struct keel_outpost *outpost)
@@ -201,7 +204,7 @@ void keel_outpost_take_down(struct keel_outpost *outpost)
     keel_inlet_close(outpost);
     for (int rank = 0; had_agent && rank < outpost->setup.ranks; rank++)
         for (int set = 0; set < 2; set++)
-            keel_close(&outpost->images[rank][set]);
+            keel_close(&outpost->images[rank][set].fd);
     keel_close(&outpost->spill_fd);
     keel_buffer_free(&outpost->frames);
     free(outpost->images);

@@ -150,6 +150,11 @@ enum keel_status keel_store_image_file(struct keel_store *store, int rank, int *
     return *fd >= 0 ? KEEL_OK : fail_write(store, image_part(rank), why);
 }
 
+void keel_store_next_image_path(const struct keel_store *store, int rank, char path[PATH_MAX])
+{
+    snprintf(path, PATH_MAX, "%s/%s", store->folder.path, spare_name(store, image_part(rank)).text);
+}
+
 /* Makes open_fd the part's file. One is open at a time, however many ranks there are. */
 static bool select_part(struct keel_store *store, size_t part)
 {
