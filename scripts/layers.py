@@ -37,6 +37,8 @@ def violations(src: Path) -> Iterator[str]:
     order = read_order(src)
     for path in sorted(src.rglob("*.[ch]")):
         layer = path.relative_to(src).parts[0]
+        if layer == "keel.h":  # the public header, whose types any layer may use
+            continue
         if layer not in order:
             yield f"{path}: belongs to no layer that {src}/CMakeLists.txt lists"
             continue

@@ -19,6 +19,7 @@ enum keel_post {
 enum keel_send_mode {
     KEEL_SEND_STANDARD,    /* complete once logged; a long message waits for its receive first */
     KEEL_SEND_SYNCHRONOUS, /* complete once logged and matched */
+    KEEL_SEND_READY,       /* complete once logged; the receive has been posted, so no length waits for it */
 };
 
 /* `peer` is a rank of the job. Messages from one rank to another are matched in the order posted. */

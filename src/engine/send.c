@@ -211,7 +211,7 @@ bool keel_engine_send_now(struct keel_engine *engine, int peer, struct keel_enve
 
 static enum keel_frame_kind first_frame(size_t bytes, enum keel_send_mode mode)
 {
-    if (bytes > KEEL_EAGER_BYTES)
+    if (bytes > KEEL_EAGER_BYTES && mode != KEEL_SEND_READY)
         return KEEL_FRAME_OFFER;
     if (mode == KEEL_SEND_SYNCHRONOUS)
         return KEEL_FRAME_SYNCHRONOUS;

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "rank/attach.h"
 #include "rank/clocks.h"
 #include "rank/files.h"
 #include "rank/hold.h"
@@ -109,6 +110,7 @@ static void converse(struct keel_error *why)
     struct keel_link_message answer;
     int fds[KEEL_LINK_MAX_FDS];
     keel_process.stops++;
+    keel_attach_revoke();
     if (!why->status)
         keel_engine_pause(&keel_process.engine);
     keel_agent_send((struct keel_link_message){.kind = KEEL_LINK_STOPPED},

@@ -208,8 +208,10 @@ int keel_rank_host(int rank)
 
 void keel_rank_may_exit(bool may)
 {
-    keel_process.may_exit = may;
-    keel_agent_send((struct keel_link_message){.kind = KEEL_LINK_MAY_EXIT, .status = may}, NULL);
+    static unsigned open_interfaces;
+    open_interfaces = may ? open_interfaces - (open_interfaces > 0) : open_interfaces + 1;
+    keel_process.may_exit = !open_interfaces;
+    keel_agent_send((struct keel_link_message){.kind = KEEL_LINK_MAY_EXIT, .status = !open_interfaces}, NULL);
 }
 
 void keel_rank_abort(int status, const char *reason)

@@ -33,8 +33,8 @@ enum keel_status keel_rank_join(struct keel_error *why);
 /* A number that the ranks on one host have in common, and no others. A rollback may change it. */
 int keel_rank_host(int rank);
 
-/* Says whether the program may exit now: true after its last finalisation, false again if it
- * initialises anew. An exit at any other time ends the job with an error. */
+/* Each interface that the program uses says false when it is initialised, and true after its last
+ * finalisation. An exit while any is open ends the job with an error. */
 void keel_rank_may_exit(bool may);
 
 /* A call's exit condition. It is tested before the first input and after each, and must be a function

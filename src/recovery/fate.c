@@ -120,7 +120,8 @@ static void judge_exit(struct keel_recovery *recovery, int rank, enum keel_rank_
     struct keel_recovery_rank *place = &recovery->ranks[rank];
     const bool early = place->joined && !place->may_exit;
     char what[96];
-    snprintf(what, sizeof what, "exited with status %d%s", status, early ? " before MPI_Finalize" : "");
+    snprintf(what, sizeof what, "exited with status %d%s", status,
+             early ? " before MPI_Finalize or keel_finalize" : "");
     place->status = early ? failure_status(status) : status;
     if (recovery->phase != KEEL_JOB_RUNNING)
         return;

@@ -238,6 +238,8 @@ static struct keel_packet *carrier_receive(struct keel_transport *transport)
         carrier->ops->progress(carrier->driver);
         if (!keel_list_empty(&carrier->busy))
             keel_fetch_progress(carrier);
+        if (!keel_list_empty(&carrier->borrowings))
+            keel_loan_progress(carrier);
     }
     return take_first(&carrier->arrived);
 }
@@ -251,12 +253,14 @@ static int carrier_arm(struct keel_transport *transport)
 {
     struct keel_carrier *carrier = carrier_of(transport);
     const int fd = carrier->ops->arm(carrier->driver);
-    return keel_list_empty(&carrier->arrived) && !carrier->broken_count ? fd : -1;
+    return keel_list_empty(&carrier->arrived) && !carrier->broken_count && !keel_loan_is_due(carrier) ? fd
+                                                                                                      : -1;
 }
 
 static void carrier_close(struct keel_transport *transport)
 {
     struct keel_carrier *carrier = carrier_of(transport);
+    keel_loan_close(carrier);
     if (transport->restored && carrier->driver->on_device)
         return; /* the library would reach for the card's memory, which is gone */
     for (struct keel_packet *packet; (packet = take_first(&carrier->arrived));)
@@ -284,7 +288,9 @@ static enum keel_status read_rdma_setting(enum keel_rdma *rdma, struct keel_erro
 {
     static const char *const words[] = {
         [KEEL_RDMA_AUTO] = "auto", [KEEL_RDMA_ON] = "on", [KEEL_RDMA_OFF] = "off"};
-    const char *text = getenv("KEEL_RDMA");
+    const char *text = getenv("KEEL_RDMA"), *path = getenv("KEEL_DIRECT_PATH");
+    if (path && (!text || strcmp(text, "auto") == 0)) /* a path that is forced holds for the packets too */
+        text = strcmp(path, "rdma") == 0 ? "on" : strcmp(path, "frames") == 0 ? "off" : text;
     for (*rdma = 0; *rdma < KEEL_COUNT_OF(words); ++*rdma)
         if (!text || !*text || strcmp(text, words[*rdma]) == 0)
             return KEEL_OK;
@@ -316,6 +322,8 @@ static enum keel_status start(struct keel_carrier *carrier, struct keel_error *w
     keel_list_init(&carrier->errands);
     keel_list_init(&carrier->spare_errands);
     keel_list_init(&carrier->busy);
+    keel_list_init(&carrier->exposures);
+    keel_list_init(&carrier->borrowings);
     for (int size_class = 0; size_class < KEEL_PARCEL_CLASSES; size_class++)
         keel_list_init(&carrier->spare_parcels[size_class]);
     carrier->contacts = calloc(ranks, sizeof *carrier->contacts);
@@ -341,7 +349,10 @@ enum keel_status keel_carrier_open(const char *name, const struct keel_driver_op
                                                             .broken = carrier_broken,
                                                             .receive = carrier_receive,
                                                             .release = carrier_release,
-                                                            .arm = carrier_arm};
+                                                            .arm = carrier_arm,
+                                                            .lend = keel_loan_lend,
+                                                            .withdraw = keel_loan_withdraw,
+                                                            .borrow = keel_loan_borrow};
     struct keel_carrier *carrier = malloc(sizeof *carrier);
     if (!carrier)
         return keel_fail(why, KEEL_ERR_NO_MEMORY, "out of memory");

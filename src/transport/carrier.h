@@ -77,6 +77,8 @@ struct keel_carrier {
     struct keel_region *pieces; /* of the log; NULL until the first offer */
     _Atomic uint64_t *receipts; /* written by the peers: the serial that each has read up to */
     struct keel_region receipts_region;
+
+    struct keel_link exposures, borrowings;
 };
 
 enum keel_status keel_carrier_open(const char *name, const struct keel_driver_ops *ops,
@@ -98,5 +100,16 @@ void keel_fetch_progress(struct keel_carrier *carrier);
 /* Before the connection to the peer is replaced, by one to the same transport or to another. */
 void keel_fetch_reset(struct keel_carrier *carrier, int peer, bool same_transport);
 void keel_fetch_conceal(struct keel_carrier *carrier);
+bool keel_fetch_uses_rdma(struct keel_carrier *carrier, int peer);
+
+/* loan.c. The first three are the transport's operations. */
+bool keel_loan_lend(struct keel_transport *transport, int peer, struct iovec memory,
+                    struct keel_exposure **exposure, size_t offset, struct keel_loan_key *key);
+void keel_loan_withdraw(struct keel_transport *transport, struct keel_exposure *exposure);
+bool keel_loan_borrow(struct keel_transport *transport, const struct keel_loan_key *key,
+                      struct keel_borrowing *borrowing);
+void keel_loan_progress(struct keel_carrier *carrier);
+bool keel_loan_is_due(const struct keel_carrier *carrier); /* a read needs keel_loan_progress */
+void keel_loan_close(struct keel_carrier *carrier);
 
 #endif

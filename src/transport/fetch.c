@@ -10,7 +10,6 @@
 #include "transport/carrier.h"
 
 #define PIECE_BYTES (2 * KEEL_MIB)
-#define LEAST_OFFER_BYTES (16 * KEEL_KIB)
 
 static size_t count_pieces(const struct keel_carrier *carrier)
 {
@@ -24,7 +23,7 @@ static void make_busy(struct keel_carrier *carrier, struct keel_contact *contact
     contact->busy = true;
 }
 
-static bool uses_rdma(struct keel_carrier *carrier, int peer)
+bool keel_fetch_uses_rdma(struct keel_carrier *carrier, int peer)
 {
     struct keel_contact *contact = &carrier->contacts[peer];
     if (contact->heard_identity != contact->identity)
@@ -49,7 +48,8 @@ static bool reach(struct keel_carrier *carrier, struct keel_region *region, void
 bool keel_fetch_offer(struct keel_carrier *carrier, struct keel_errand *send)
 {
     struct keel_operation *operation = &send->operation;
-    if (KEEL_LIKELY(operation->bytes < LEAST_OFFER_BYTES) || !uses_rdma(carrier, operation->peer))
+    if (KEEL_LIKELY(operation->bytes < KEEL_LEAST_FETCHED_BYTES) ||
+        !keel_fetch_uses_rdma(carrier, operation->peer))
         return false;
     const size_t offset = (uintptr_t)operation->local - (uintptr_t)carrier->options.log;
     if (offset >= carrier->options.log_bytes)

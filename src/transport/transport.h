@@ -10,10 +10,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/uio.h>
 
 #include "base/error.h"
 #include "base/list.h"
 #include "log/board.h"
+#include "transport/loan.h"
 
 enum {
     KEEL_PACKET_HEADER_BYTES = 40,
@@ -78,6 +80,16 @@ struct keel_transport_ops {
     /* After `receive` gave NULL: a descriptor that becomes readable when it may have more to do, or -1 if
      * the caller must not sleep now. */
     int (*arm)(struct keel_transport *transport);
+
+    /* Loans; all three may be NULL. `lend` registers `memory` unless `*exposure` says that it is, and makes a
+     * key to the byte at `offset` in it. It returns false if the peer cannot read it, or not safely.
+     * `*exposure` is cleared by `withdraw` and by `close`. */
+    bool (*lend)(struct keel_transport *transport, int peer, struct iovec memory,
+                 struct keel_exposure **exposure, size_t offset, struct keel_loan_key *key);
+    void (*withdraw)(struct keel_transport *transport, struct keel_exposure *exposure);
+    /* Starts a read, unless the key is stale or there is no connection. */
+    bool (*borrow)(struct keel_transport *transport, const struct keel_loan_key *key,
+                   struct keel_borrowing *borrowing);
 };
 
 /* Loads and opens the transport of this name, or with NULL the first that works. An error names what is

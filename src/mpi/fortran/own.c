@@ -32,7 +32,7 @@ WITH_PMPI(status_f082f, status_f082f_);
 WITH_PMPI(status_f082f, status_f082f_f08_);
 KEEL_FORTRAN_NAME(status_f082f, __mpi_f08_types_MOD_mpi_status_f082f);
 
-static void size_of(const struct keel_descriptor *variable, int *size, int *ierror)
+static void size_of(const struct keel_array_descriptor *variable, int *size, int *ierror)
 {
     *size = (int)variable->element_bytes;
     keel_fortran_return(ierror, MPI_SUCCESS);

@@ -18,7 +18,7 @@ struct shape {
     } axis[MAX_AXES];
 };
 
-static void read_shape(const struct keel_descriptor *array, struct shape *shape)
+static void read_shape(const struct keel_array_descriptor *array, struct shape *shape)
 {
     MPI_Count element_bytes = (MPI_Count)array->element_bytes;
     MPI_Count unit = array->rank > 0 && array->span > element_bytes ? array->span : element_bytes;
@@ -57,7 +57,7 @@ static bool fail(struct keel_section *section, int error_class, const char *faul
     return false;
 }
 
-struct keel_section keel_section_open(const struct keel_descriptor *array)
+struct keel_section keel_section_open(const struct keel_array_descriptor *array)
 {
     struct shape shape;
 

@@ -10,7 +10,7 @@
 #include <stddef.h>
 
 /* What gfortran, since version 8, passes for TYPE(*), DIMENSION(..) to a procedure without BIND(C). */
-struct keel_descriptor {
+struct keel_array_descriptor {
     void *base;
     size_t offset;
     size_t element_bytes;
@@ -24,7 +24,7 @@ struct keel_descriptor {
 };
 
 struct keel_section {
-    const struct keel_descriptor *array;
+    const struct keel_array_descriptor *array;
     bool scattered;    /* if not, the section is ready, and needs no closing */
     void *address;     /* for C */
     MPI_Datatype type; /* unless it is null, one of these replaces the call's count and datatype */
@@ -33,7 +33,7 @@ struct keel_section {
     const char *fault;
 };
 
-struct keel_section keel_section_open(const struct keel_descriptor *array);
+struct keel_section keel_section_open(const struct keel_array_descriptor *array);
 
 /* One of these is applied to a scattered section. If it returns false, keel_section_raise says why. */
 bool keel_section_gather(struct keel_section *section);

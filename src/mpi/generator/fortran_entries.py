@@ -31,7 +31,7 @@ def _declare(function: Function, parameter: Parameter, descriptors: bool) -> str
         return f"keel_callback *{parameter.name}"
     kind, const = parameter.kind, "const " if parameter.direction == "in" else ""
     if kind == "buffer" and descriptors:
-        return f"const struct keel_descriptor *{parameter.name}"
+        return f"const struct keel_array_descriptor *{parameter.name}"
     if kind in _UNTYPED:
         return f"void *{parameter.name}"
     if kind in ("attribute", "pointer", "aint"):
