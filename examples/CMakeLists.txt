@@ -8,3 +8,11 @@ foreach(source ${sources})
     target_link_options(example_${name} PRIVATE LINKER:--no-as-needed)
     target_link_libraries(example_${name} PRIVATE mpi m)
 endforeach()
+
+# As `cc sum.c -lfabric` would: it is not linked with Keel.
+if(TARGET keel-fi)
+    add_executable(example_libfabric_sum libfabric/sum.c)
+    set_target_properties(example_libfabric_sum PROPERTIES
+        OUTPUT_NAME libfabric_sum RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+    target_link_libraries(example_libfabric_sum PRIVATE keel_libfabric)
+endif()

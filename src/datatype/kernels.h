@@ -12,6 +12,4 @@ enum keel_width keel_widest(void);
 /* NULL if there is none. Replacing and keeping are not in the table. */
 keel_kernel_fn *keel_kernel(enum keel_operation operation, enum keel_element element, enum keel_width width);
 
-size_t keel_element_bytes(enum keel_element element);
-
 #endif

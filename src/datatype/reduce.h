@@ -39,6 +39,9 @@ enum keel_element {
     KEEL_ELEMENTS
 };
 
+/* Packed; 1 for KEEL_OPAQUE. */
+size_t keel_element_bytes(enum keel_element element);
+
 enum keel_operation {
     KEEL_MAX,
     KEEL_MIN,

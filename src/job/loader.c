@@ -18,6 +18,9 @@
 /* AddressSanitizer refuses to start behind any preloaded library unless it is told not to mind. */
 #define ALLOW_PRELOAD "verify_asan_link_order=0"
 
+/* Debian's libfabric loads a library that would otherwise turn SIGTERM and SIGBUS into exit(1). */
+#define NO_PSM_HANDLERS "IPATH_NO_BACKTRACE"
+
 /* NAME=first:second, leaving out what is missing. Returns NULL if there is no memory. */
 static char *join(const char *name, const char *first, const char *second)
 {
@@ -72,6 +75,7 @@ static enum keel_status set_variables(struct keel_loader *loader, const char *fo
         join("LD_PRELOAD", getenv("LD_PRELOAD"), preload),
         join("GLIBC_TUNABLES", SPARE_TLS, getenv("GLIBC_TUNABLES")),
         join("ASAN_OPTIONS", ALLOW_PRELOAD, getenv("ASAN_OPTIONS")),
+        join(NO_PSM_HANDLERS, "1", NULL),
     };
 
     memcpy(loader->variables, variables, sizeof variables);

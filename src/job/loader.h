@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-enum { KEEL_LOADER_VARIABLES = 5 };
+enum { KEEL_LOADER_VARIABLES = 6 };
 
 struct keel_loader {
     /* "NAME=value", each to replace the variable of that name in a rank's environment. They keep what this

@@ -12,6 +12,7 @@ enum keel_source {
     KEEL_SOURCE_SPACE,                         /* plus 0 to 4 for the calls that tell free disk and memory */
     KEEL_SOURCE_USAGE = KEEL_SOURCE_SPACE + 5, /* plus 0 to 2 for children, self and thread */
     KEEL_SOURCE_CLOCK = KEEL_SOURCE_USAGE + 3, /* plus the clock's id */
+    KEEL_SOURCE_TIMEOUT = UINT16_MAX - 2,      /* a wait gave up: see deadline.c */
     KEEL_SOURCE_COUNT = UINT16_MAX - 1,        /* UINT16_MAX is the engine's, for a loan's hint */
 };
 

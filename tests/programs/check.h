@@ -3,38 +3,13 @@
 #define KEEL_TESTS_PROGRAMS_CHECK_H
 
 #include <mpi.h>
-#include <stdarg.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-#define CHECK(condition) ((condition) ? (void)0 : check_fail(__FILE__, __LINE__, "%s is false", #condition))
-#define CHECK_EQ(actual, expected) \
-    check_equal(__FILE__, __LINE__, #actual, (long long)(actual), (long long)(expected))
+#include "plain_check.h"
+
 #define CHECK_OK(call) check_error(__FILE__, __LINE__, #call, call, MPI_SUCCESS, "")
 #define CHECK_CLASS(call, error_class) check_error(__FILE__, __LINE__, #call, call, error_class, "")
 /* The error's message must also contain `text`. */
 #define CHECK_ERROR(call, error_class, text) check_error(__FILE__, __LINE__, #call, call, error_class, text)
-
-__attribute__((noreturn, format(printf, 3, 4))) static inline void check_fail(const char *file, int line,
-                                                                              const char *format, ...)
-{
-    char text[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    fprintf(stderr, "%s:%d: %s\n", file, line, text);
-    exit(1);
-}
-
-static inline void check_equal(const char *file, int line, const char *what, long long actual,
-                               long long expected)
-{
-    if (actual != expected)
-        check_fail(file, line, "%s is %lld, not %lld", what, actual, expected);
-}
 
 static inline void check_error(const char *file, int line, const char *what, int code, int expected,
                                const char *text)

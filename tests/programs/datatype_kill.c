@@ -3,6 +3,7 @@
  * usage: datatype_kill pack|unpack|reduce MARKER */
 #include <stdbool.h>
 
+#include "check.h"
 #include "trap.h"
 
 enum { COUNT = 60000, ROUNDS = 4, FATAL_ROUND = 2, VICTIM = 1 };

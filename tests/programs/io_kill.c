@@ -4,6 +4,7 @@
  * usage: io_kill blocks|interleaved|atomic|shared|ordered VICTIM MARKER */
 #include <stdbool.h>
 
+#include "check.h"
 #include "trap.h"
 
 /* More than Keel packs at a time, so that some of the write is in the file at the death. */

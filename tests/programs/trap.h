@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "check.h"
+#include "plain_check.h"
 
 static const char *trap_marker;
 static char *trap_page;

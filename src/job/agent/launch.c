@@ -12,7 +12,7 @@
 #include "job/program.h"
 #include "rank/files/protocol.h"
 
-enum { MOST_OWN_VARIABLES = 16 };
+enum { MOST_OWN_VARIABLES = KEEL_LOADER_VARIABLES + 16 };
 
 struct environment {
     char *own[MOST_OWN_VARIABLES]; /* "NAME=value", or "NAME" to remove one */

@@ -1,0 +1,11 @@
+# Programs for the bindings that are not MPI. Those for the provider are linked with libfabric alone.
+find_package(Threads REQUIRED)
+
+if(TARGET keel-fi)
+    file(GLOB sources CONFIGURE_DEPENDS fabric_*.c)
+    foreach(source ${sources})
+        get_filename_component(name ${source} NAME_WE)
+        keel_test_program(${name} ${source} keel_libfabric)
+        target_include_directories(${name} PRIVATE ../programs)
+    endforeach()
+endif()
