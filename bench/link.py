@@ -113,6 +113,8 @@ def run_bare(rig: Rig, link: Link, transport: str) -> str:
     program = rig.command(bare_contestant(transport), f"bench/link_{transport}.c")[-1]
     chosen = os.getenv(f"KEEL_{transport.upper()}_LIBRARY")
     environment = rig.environment | ({"LD_LIBRARY_PATH": str(Path(chosen).parent)} if chosen else {})
+    for stale in rig.folder.glob("address-?"):
+        stale.unlink()
     with ExitStack() as stack:
         sides = []
         for side, name in enumerate(HOSTS):

@@ -31,7 +31,7 @@ static inline void close_frame(struct keel_engine *engine, int rank, size_t body
     if (KEEL_LIKELY(!engine->peers[rank].far))
         keel_arena_ring(engine->log.shelf.arena, engine->peers[rank].bell);
     else
-        keel_wire_wrote(engine, rank, body_bytes, more_follow);
+        keel_wire_wrote(engine, rank, more_follow);
 }
 
 /* The receiver polls the frame's first line, and takes it away after every store that comes alone. So

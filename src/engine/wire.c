@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "engine/state.h"
 
-enum { BATCH_BYTES = 56 * 1024, PACKETS_PER_PUMP = 64, LOOKS_PER_CHECK = 64 };
+enum { PACKETS_PER_PUMP = 64, LOOKS_PER_CHECK = 64 };
 
 #define RECONNECT_NS (20 * KEEL_MS)
 #define CHECK_NS (500 * KEEL_MS)
@@ -163,7 +163,6 @@ static bool send_packet(struct keel_engine *engine, int rank)
     line->credit_due = false;
     line->flags_due &= ~flags;
     line->doubt.asked |= flags & FLAG_CHECK;
-    line->held_bytes = 0;
     if (sealed) {
         out->slot = atomic_load(&keel_arena_slot(arena_of(engine), out->owner, out->slot)->next);
         keel_cursor_seek(out, out->ordinal + 1, 0);
@@ -188,16 +187,21 @@ static void ship(struct keel_engine *engine, int rank)
         continue;
 }
 
-void keel_wire_wrote(struct keel_engine *engine, int rank, size_t bytes, bool more_follow)
+void keel_wire_wrote(struct keel_engine *engine, int rank, bool more_follow)
 {
     if (!engine->wire.online)
         return;
     struct keel_line *line = use_line(engine, rank);
     engine->wire.wrote = true;
     keel_doubt_raise(&line->doubt);
-    line->held_bytes += bytes;
-    if (!more_follow || line->held_bytes >= BATCH_BYTES)
+    if (!more_follow) {
         ship(engine, rank);
+        return;
+    }
+    /* A packet costs far more than its bytes, so a long message goes a whole segment at a time. */
+    while (line->out.ordinal + 1 < engine->log.streams[rank].opened && keep_connected(engine, rank) &&
+           send_packet(engine, rank))
+        continue;
 }
 
 static struct header header_of(const struct keel_packet *packet)

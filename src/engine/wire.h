@@ -22,7 +22,6 @@ struct keel_line {
     uint64_t version;       /* of the whereabouts that the transport is connected to, or 0 */
     uint64_t retry_ns;      /* when to connect again after a break, or 0 */
     struct keel_cursor out; /* the next record to send */
-    size_t held_bytes;      /* written, and kept back to go with what follows */
     bool was_connected;
     bool credit_due;
     uint16_t flags_due;
@@ -69,7 +68,7 @@ void keel_wire_check(struct keel_engine *engine);
 
 /* For the engine. */
 void keel_wire_init(struct keel_engine *engine);
-void keel_wire_wrote(struct keel_engine *engine, int rank, size_t bytes, bool more_follow);
+void keel_wire_wrote(struct keel_engine *engine, int rank, bool more_follow);
 bool keel_wire_find(struct keel_engine *engine, struct keel_input *input);
 void keel_wire_take(struct keel_engine *engine, const struct keel_input *input);
 

@@ -195,6 +195,9 @@ enum keel_status keel_rank_join(struct keel_error *why)
         keel_image_listen(keel_gate_stop_if_asked);
     keel_process_settle();
     if (stop_now) {
+        /* Every image then holds the network's library. A replay that ends after the program's destructors
+         * could not load it any more. */
+        keel_network_attend();
         prefault_log();
         keel_checkpoint_first();
     }

@@ -38,6 +38,10 @@ static enum keel_status load(const struct keel_library *library, struct keel_err
 
 static enum keel_status load(const struct keel_library *library, struct keel_error *why)
 {
+    void *last;
+    memcpy(&last, library->symbols[library->symbol_count - 1].pointer, sizeof last);
+    if (last) /* once the process has begun to exit, dlopen would run the library's constructors again */
+        return KEEL_OK;
     const char *chosen = getenv(library->setting);
     const char *file = chosen && *chosen ? chosen : library->soname;
     void *handle = dlopen(file, RTLD_NOW | RTLD_LOCAL);

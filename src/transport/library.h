@@ -38,7 +38,7 @@ struct keel_library {
     } lib = {list(KEEL_SYMBOL_VALUE)}; \
     static const struct keel_symbol symbols[] = {list(KEEL_SYMBOL_ENTRY)}
 
-/* The library is never unloaded. Loading it again does no harm. */
+/* The library is never unloaded. Loading it again does nothing. */
 enum keel_status keel_library_load(const struct keel_library *library, struct keel_error *why);
 
 /* A rank serves its log until all ranks have finished, which is after its own destructors have run. This

@@ -54,6 +54,8 @@ KINDS = {
         Kind("ledger", 1, ("ledger", "files")),
         Kind("callers", 1, ("callers",)),
         Kind("rollbacks", 1, ("files", "window"), ("--protect=checkpoint",)),
+        Kind("aggregators", 3, ("files",), ("--aggregators=localhost:2",)),
+        Kind("far aggregator", 1, (), (*ON_HOSTS, "--aggregators=head")),
         Kind("ucx", 2, ("files", "window"), (*ON_HOSTS, "--transport=ucx")),
         Kind("ofi", 2, ("threads", "files"), (*ON_HOSTS, "--transport=ofi")),
     )

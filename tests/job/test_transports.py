@@ -68,3 +68,23 @@ def test_image_of_a_rank_that_has_not_reopened_its_transport(tmp_path_factory, t
         result = job.finish()
     assert_right(result.stdout, ranks=2)
     assert "warning" not in result.stderr
+
+
+@pytest.mark.parametrize("later_checkpoint", [False, True])
+@pytest.mark.parametrize("transport", SONAMES)
+def test_rank_that_has_finished_is_restored(tmp_path_factory, tmp_path, transport, later_checkpoint):
+    """It opens its transport after the program's destructors have run."""
+    with (
+        Cluster(tmp_path_factory.mktemp("cluster"), "head", "one", "two", "spare") as cluster,
+        cluster.job(tmp_path, *HOSTS, "--transport", transport, *ring("0:final:gate", ranks=2)) as job,
+    ):
+        job.wait_until(lambda: "finished" in cluster.ask(job, "status").stdout, "the end of rank 1")
+        if later_checkpoint:
+            cluster.ask(job, "checkpoint")
+        job.kill(1)
+        job.wait_event("recovered")
+        cluster.ask(job, "checkpoint")
+        open_gate(tmp_path, "final")
+        result = job.finish()
+    assert_right(result.stdout, ranks=2)
+    assert len(result.named("died")) == 1, result.stderr
