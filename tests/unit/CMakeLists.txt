@@ -27,5 +27,3 @@ keel_network_stub(OLD 5)
 keel_network_stub(NEW 99)
 target_compile_definitions(unit-transport_loading PRIVATE SKIPPED=77)
 set_tests_properties(transport_loading PROPERTIES SKIP_RETURN_CODE 77)
-
-target_link_options(unit-engine_storm PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free)
