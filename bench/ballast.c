@@ -1,4 +1,5 @@
-/* Ranks that hold memory and do next to nothing, to be checkpointed and killed.
+/* Ranks that hold memory and do next to nothing, to be checkpointed and killed. They change a word of every
+ * 64 KiB all the time, so that a checkpoint has all of it to write.
  *
  *     ballast MEBIBYTES FILE        runs until FILE exists */
 #include <mpi.h>
@@ -7,7 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { NAP_US = 500 };
+enum { NAP_US = 500, CHANGED_EVERY = (64 << 10) / sizeof(uint64_t) };
 
 static uint64_t word_at(size_t index)
 {
@@ -26,7 +27,10 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < words; i++)
         memory[i] = word_at(i);
 
-    for (int stop = 0; !stop;) {
+    uint64_t steps = 0;
+    for (int stop = 0; !stop; steps++) {
+        for (size_t i = 0; i < words; i += CHANGED_EVERY)
+            memory[i]++;
         usleep(NAP_US);
         int seen = access(argv[2], F_OK) == 0;
         MPI_Allreduce(&seen, &stop, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD);
@@ -34,7 +38,7 @@ int main(int argc, char **argv)
 
     int wrong = 0;
     for (size_t i = 0; i < words; i++)
-        wrong |= memory[i] != word_at(i);
+        wrong |= memory[i] != word_at(i) + (i % CHANGED_EVERY ? 0 : steps);
     free(memory);
     MPI_Finalize();
     return wrong;

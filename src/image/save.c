@@ -100,7 +100,7 @@ static bool lies_still(const struct keel_saver *saver, uint64_t address, uint64_
         if (thread->thread_pointer + margin - address < bytes + 2 * margin ||
             (uint64_t)thread->context + margin - address < bytes + 2 * margin)
             return false;
-    return !saver->restless;
+    return !saver->restless && !keel_pieces_lie_in(address, bytes);
 }
 
 /* Pinned pages are those that a device may write to. */
@@ -110,8 +110,8 @@ static bool has_pinned_pages(struct keel_saver *saver)
            keel_text_field(saver->text.items, "\nVmPin:", 10) > 0;
 }
 
-/* Whole pieces that lie still are written from where they are, and hashed once the write has brought them
- * into the cache. The rest is gathered in the buffer. `fd` is for an extent that has no address. */
+/* Whole pieces that lie still are hashed and written from where they are. The rest is gathered in the buffer.
+ * `fd` is for an extent that has no address. */
 static void write_extent(struct keel_saver *saver, const struct keel_image_extent *extent, int fd)
 {
     struct keel_image_header *header = &saver->image.header;
@@ -130,9 +130,9 @@ static void write_extent(struct keel_saver *saver, const struct keel_image_exten
             keel_saver_fail(saver, result, "read", "an unlinked file");
         header->bytes += bytes;
         done += bytes;
-        if (header->bytes % KEEL_IMAGE_PIECE_BYTES == 0)
-            write_at(saver, direct ? piece : saver->buffer, KEEL_IMAGE_PIECE_BYTES,
-                     header->bytes - KEEL_IMAGE_PIECE_BYTES);
+        const char *whole = direct ? piece : saver->buffer;
+        if (header->bytes % KEEL_IMAGE_PIECE_BYTES == 0 && keel_pieces_note(whole))
+            write_at(saver, whole, KEEL_IMAGE_PIECE_BYTES, header->bytes - KEEL_IMAGE_PIECE_BYTES);
         header->data_hash = keel_image_hash(header->data_hash, piece, bytes);
     }
 }
@@ -199,8 +199,11 @@ static void write_image(struct keel_saver *saver)
 {
     uint64_t pending = 0;
     KEEL_SYS(rt_sigpending, &pending, sizeof pending);
+    keel_pieces_begin(saver->request->fd);
     write_data(saver);
     write_tables_and_header(saver);
+    if (saver->status == KEEL_OK)
+        keel_pieces_end(saver->request->fd);
 
     /* A write past the limit on file sizes also raises a signal, which would kill the program. */
     uint64_t too_large = KEEL_SIGNAL_BIT(SIGXFSZ);
@@ -231,6 +234,7 @@ static enum keel_status finish_restore(struct keel_image_save *save)
     keel_frozen_await_restart();
     KEEL_SYS(munmap, handover.stage, handover.stage_bytes);
     keel_process_release();
+    keel_pieces_forget();
     memcpy(save->note, handover.note, sizeof save->note);
     save->restored = true;
     return KEEL_OK;

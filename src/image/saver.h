@@ -47,6 +47,15 @@ int keel_reopen(int fd, int flags);
 /* Takes the checksums of the program and its libraries, once all mappings are known. */
 void keel_save_code_identities(struct keel_saver *saver);
 
+/* pieces.c: between begin and end, note each whole piece of the file in turn. The result says whether it must
+ * be written. End only once all has been. A restored process must forget, since its image caught the record
+ * changing. */
+void keel_pieces_begin(int fd);
+bool keel_pieces_note(const void *piece);
+void keel_pieces_end(int fd);
+void keel_pieces_forget(void);
+bool keel_pieces_lie_in(uint64_t address, uint64_t bytes); /* whether noting may change this memory */
+
 /* listing.c */
 struct keel_listing {
     char *rest; /* of the text */

@@ -8,6 +8,10 @@
 
 enum { MOST_EXPOSURES_COUNTED = 4 };
 
+/* A rank times only getting its memory. Its readers must map it too, and ranks that wait for each other grow
+ * in turn. */
+enum { GROWTH_MARKUP = 2 };
+
 void keel_cover_renew(struct keel_recovery *recovery)
 {
     if (!recovery->exposed)
@@ -88,8 +92,8 @@ static uint64_t allowance(const struct keel_recovery *recovery, const struct kee
 {
     if (!log->growth_ns || recovery->round_failed)
         return UINT64_MAX;
-    const double bytes_per_ns = (double)log->peak_bytes / (double)log->growth_ns;
-    const double earned = bytes_per_ns * (double)(recovery->early_ns + recovery->cost_ns);
+    const double bytes_per_ns = (double)log->peak_bytes / (double)log->growth_ns / GROWTH_MARKUP;
+    const double earned = bytes_per_ns * (double)(recovery->early_ns + keel_round_usual_cost(recovery));
     if (earned >= (double)log->capacity_bytes)
         return UINT64_MAX;
     const uint64_t paid = log->peak_bytes - keel_min(log->peak_bytes, STOPPING_BYTES);

@@ -36,6 +36,7 @@ void keel_round_forget(struct keel_recovery *recovery, int rank);
 /* Does nothing if no checkpoint is under way. `rank` and `cause` are as for KEEL_ACTION_ABANDON. */
 void keel_round_abandon(struct keel_recovery *recovery, int rank, const char *cause);
 void keel_round_fail(struct keel_recovery *recovery, int rank, const char *cause);
+uint64_t keel_round_usual_cost(const struct keel_recovery *recovery);
 uint64_t keel_round_deadline(const struct keel_recovery *recovery);
 /* Begins a checkpoint, or gives one up, if the time for that has come. */
 void keel_round_advance(struct keel_recovery *recovery);

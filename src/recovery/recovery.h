@@ -201,6 +201,7 @@ struct keel_recovery {
     int stopped, saving;
     uint64_t checkpoint, committed_ns, round_began_ns;
     uint64_t cost_ns, bytes; /* what the next checkpoint is expected to take, and the last one's size */
+    uint64_t alike_in_a_row; /* checkpoints that were not much larger than the one before */
     uint64_t due_ns, affordable_ns; /* the next by the clock; the earliest for the logs' sake */
 
     bool logging;

@@ -3,6 +3,7 @@
 
 /* Pauses are to take a hundredth of the time, and a twentieth at most when the logs ask for them. */
 enum { CLOCK_SHARE = 100, LOG_SHARE = 20 };
+enum { NEW_FILES_FACTOR = 4 };
 
 /* The first image is taken before the program has its data, so its cost promises too much. */
 #define LEAST_INTERVAL_NS (2 * KEEL_SECOND)
@@ -127,7 +128,14 @@ static void learn_cost(struct keel_recovery *recovery, uint64_t cost_ns, uint64_
 {
     const bool alike = bytes <= recovery->bytes + recovery->bytes / 4;
     recovery->cost_ns = alike ? keel_min(cost_ns, 2 * recovery->cost_ns + KEEL_MS) : cost_ns;
+    recovery->alike_in_a_row = alike ? recovery->alike_in_a_row + 1 : 0;
     recovery->bytes = bytes;
+}
+
+/* The first two of a size make the store's files, which costs several times as much as writing over them. */
+uint64_t keel_round_usual_cost(const struct keel_recovery *recovery)
+{
+    return recovery->alike_in_a_row < 2 ? recovery->cost_ns / NEW_FILES_FACTOR : recovery->cost_ns;
 }
 
 void keel_round_committed(struct keel_recovery *recovery, uint64_t bytes)
@@ -142,7 +150,7 @@ void keel_round_committed(struct keel_recovery *recovery, uint64_t bytes)
     recovery->round = KEEL_ROUND_NONE;
     recovery->round_failed = false;
     learn_cost(recovery, cost_ns, bytes);
-    recovery->early_ns += recovery->logs_outgrow ? recovery->cost_ns : 0;
+    recovery->early_ns += recovery->logs_outgrow ? keel_round_usual_cost(recovery) : 0;
     conclude(recovery);
     keel_cover_renew(recovery);
 

@@ -183,6 +183,33 @@ static void flags_change_behind_the_same_mappings(void)
     EXPECT(waitpid(child, &status, 0) == child && status == 0 && *secret == 7);
 }
 
+static uint64_t written_by_a_save(void)
+{
+    char before[256] = "", after[256] = "";
+    const int counts = open("/proc/self/io", O_RDONLY);
+    EXPECT(pread(counts, before, sizeof before - 1, 0) > 0);
+    EXPECT(save_once(NULL) == KEEL_OK && pread(counts, after, sizeof after - 1, 0) > 0);
+    close(counts);
+    return strtoull(strstr(after, "wchar:") + 6, NULL, 10) - strtoull(strstr(before, "wchar:") + 6, NULL, 10);
+}
+
+static void only_what_has_changed_is_written_again(void)
+{
+    const size_t bytes = 16 * KEEL_MIB;
+    char *data = map(bytes, MAP_PRIVATE, -1);
+    memset(data, 1, bytes);
+    EXPECT(prctl(PR_SET_DUMPABLE, 1) == 0);
+    settle_mappings();
+    data[bytes / 2] = 2;
+    EXPECT(written_by_a_save() < bytes / 4);
+    EXPECT(truncate("image", 0) == 0 && truncate("image", (off_t)saving.bytes) == 0);
+    EXPECT(written_by_a_save() > bytes);
+    data[bytes / 4] = 3;
+    checkpoint();
+    for (size_t i = 0; i < bytes; i += PAGE)
+        EXPECT(data[i] == (i == bytes / 2 ? 2 : i == bytes / 4 ? 3 : 1));
+}
+
 int main(int count, char **arguments)
 {
     (void)count;
@@ -193,6 +220,7 @@ int main(int count, char **arguments)
         SCENARIO(protections_and_many_mappings),
         SCENARIO(pages_change_behind_the_same_mappings),
         SCENARIO(flags_change_behind_the_same_mappings),
+        SCENARIO(only_what_has_changed_is_written_again),
         SCENARIO(shared_memory_stays_shared),
         SCENARIO(mapped_files),
         SCENARIO(foreign_ranges_are_reserved),

@@ -126,13 +126,13 @@ static void a_growing_log_waits_for_an_affordable_checkpoint_and_spills_meanwhil
     assert_int_equal(now_ns, 2 * KEEL_SECOND);
 }
 
-/* Its memory has cost 10 ms a MiB. */
+/* Its memory has taken 5 ms a MiB to get, and so costs the job 10. */
 static void dear_log_holds(uint64_t mebibytes, uint64_t peak_mebibytes)
 {
     SEND(LOG, .log = {.held_bytes = mebibytes * KEEL_MIB,
                       .capacity_bytes = CAPACITY,
                       .peak_bytes = peak_mebibytes * KEEL_MIB,
-                      .growth_ns = peak_mebibytes * 10 * KEEL_MS});
+                      .growth_ns = peak_mebibytes * 5 * KEEL_MS});
 }
 
 static void a_log_grows_until_it_has_cost_as_much_as_the_pauses(void **state)
@@ -140,12 +140,14 @@ static void a_log_grows_until_it_has_cost_as_much_as_the_pauses(void **state)
     (void)state;
     start(KEEL_PROTECT_REPLAY, 0);
     dear_log_holds(0, 1);
-    assert_in_range(DID(ARM)->bytes, 8 * KEEL_MIB, 10 * KEEL_MIB);
-    dear_log_holds(10, 10);
-    assert_non_null(DID(STOP));
-    complete_checkpoint(100 * KEEL_MS);
-    dear_log_holds(0, 10);
-    assert_in_range(DID(ARM)->bytes, 19 * KEEL_MIB, 20 * KEEL_MIB);
+    assert_int_equal(DID(ARM)->bytes, 8 * KEEL_MIB);
+    for (int pauses = 0; pauses < 2; pauses++) {
+        dear_log_holds(8, 8);
+        assert_non_null(DID(STOP));
+        complete_checkpoint(100 * KEEL_MS);
+    }
+    dear_log_holds(0, 8); /* 25 ms for the one that made files, 100 for the other, and 100 for the next */
+    assert_in_range(DID(ARM)->bytes, 22 * KEEL_MIB, 23 * KEEL_MIB);
     dear_log_holds(0, 30); /* what has been paid for is used */
     assert_int_equal(DID(ARM)->bytes, 27 * KEEL_MIB);
 }

@@ -1,0 +1,67 @@
+/* What the last two image files hold, piece by piece, so that a piece that has not changed need not be
+ * written again. A store writes over the older of two checkpoints, and a checksum costs a fraction of a
+ * write. */
+#include "image/hash.h"
+#include "image/saver.h"
+#include "image/sys.h"
+
+enum { MOST_PIECES = 64 * 1024 }; /* 16 GiB; any more are always written */
+
+struct file {
+    struct stat status; /* as the last write left it */
+    size_t count;       /* 0 if nothing is known */
+    uint64_t hashes[MOST_PIECES];
+};
+
+/* Static, since a save must leave the process's mappings as they were. Only the used part takes memory. */
+static struct {
+    int current;         /* the file that is being written, or was last */
+    size_t known, noted; /* of its pieces */
+    struct file files[2];
+} record;
+
+static bool is_untouched(const struct stat *then, const struct stat *now)
+{
+    return then->st_dev == now->st_dev && then->st_ino == now->st_ino && then->st_size == now->st_size &&
+           then->st_ctim.tv_sec == now->st_ctim.tv_sec && then->st_ctim.tv_nsec == now->st_ctim.tv_nsec;
+}
+
+void keel_pieces_begin(int fd)
+{
+    struct stat now = {0};
+    KEEL_SYS(fstat, fd, &now);
+    if (now.st_ino != record.files[record.current].status.st_ino)
+        record.current = !record.current;
+    struct file *file = &record.files[record.current];
+    record.known = is_untouched(&file->status, &now) ? file->count : 0;
+    file->count = record.noted = 0;
+}
+
+bool keel_pieces_note(const void *piece)
+{
+    if (record.noted == MOST_PIECES)
+        return true;
+    const size_t index = record.noted++;
+    uint64_t *hash = &record.files[record.current].hashes[index];
+    const uint64_t old = *hash;
+    *hash = keel_image_hash(0, piece, KEEL_IMAGE_PIECE_BYTES);
+    /* The first piece takes away the older image's header. */
+    return index == 0 || index >= record.known || *hash != old;
+}
+
+void keel_pieces_end(int fd)
+{
+    struct file *file = &record.files[record.current];
+    if (KEEL_SYS(fstat, fd, &file->status) == 0)
+        file->count = record.noted;
+}
+
+void keel_pieces_forget(void)
+{
+    record.files[0].count = record.files[1].count = 0;
+}
+
+bool keel_pieces_lie_in(uint64_t address, uint64_t bytes)
+{
+    return address < (uint64_t)(&record + 1) && (uint64_t)&record < address + bytes;
+}
