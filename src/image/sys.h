@@ -9,8 +9,8 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#define KEEL_PAGE_BYTES ((uint64_t)4096)
-#define KEEL_HUGE_PAGE_BYTES ((uint64_t)2 << 20)
+#include "base/page.h"
+
 #define KEEL_ADDRESS_END ((uint64_t)0x7ffffffff000)
 #define KEEL_SIGNAL_BIT(signal) ((uint64_t)1 << ((signal)-1))
 

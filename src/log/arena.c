@@ -1,11 +1,11 @@
 #include "log/arena.h"
 
-enum { PAGE_BYTES = 4096, SMALL_SHARE = 8, SMALL_GROWTH_BYTES = 64 * 1024 };
+enum { SMALL_SHARE = 8, SMALL_GROWTH_BYTES = 64 * 1024 };
 
 void keel_arena_measure(struct keel_arena *arena, struct keel_shape shape)
 {
     /* A page short of the limit, so that a full log is still under it. */
-    const size_t usable = shape.log_limit_bytes - PAGE_BYTES;
+    const size_t usable = shape.log_limit_bytes - KEEL_PAGE_BYTES;
     const size_t large = keel_slot_bytes(KEEL_SLOT_LARGE), small = keel_slot_bytes(KEEL_SLOT_SMALL);
     arena->ranks = (int)shape.ranks;
     arena->slots[KEEL_SLOT_LARGE] = (uint32_t)((usable - usable / SMALL_SHARE) / large);
@@ -16,11 +16,12 @@ void keel_arena_measure(struct keel_arena *arena, struct keel_shape shape)
     arena->heads_offset = sizeof(struct keel_ledger) + caller_bytes;
     arena->slots_offset =
         arena->heads_offset + (size_t)keel_arena_streams(arena) * sizeof(struct keel_stream_head);
-    arena->tables_bytes = keel_round_up(arena->slots_offset + slots * sizeof(struct keel_slot), PAGE_BYTES);
+    arena->tables_bytes =
+        keel_round_up(arena->slots_offset + slots * sizeof(struct keel_slot), KEEL_PAGE_BYTES);
     arena->whereabouts_offset =
-        keel_round_up(KEEL_BELLS_OFFSET + shape.ranks * sizeof(struct keel_bell), PAGE_BYTES);
-    arena->tables_offset =
-        keel_round_up(arena->whereabouts_offset + shape.ranks * sizeof(struct keel_whereabouts), PAGE_BYTES);
+        keel_round_up(KEEL_BELLS_OFFSET + shape.ranks * sizeof(struct keel_bell), KEEL_PAGE_BYTES);
+    arena->tables_offset = keel_round_up(
+        arena->whereabouts_offset + shape.ranks * sizeof(struct keel_whereabouts), KEEL_PAGE_BYTES);
     arena->segments_offset =
         keel_round_up(arena->tables_offset + shape.ranks * arena->tables_bytes, KEEL_HUGE_PAGE_BYTES);
     arena->segments_bytes = keel_round_up(usable, KEEL_HUGE_PAGE_BYTES);

@@ -10,12 +10,12 @@
 
 #include <stdbool.h>
 
+#include "base/page.h"
 #include "log/board.h"
 #include "log/record.h"
 
 #define KEEL_LOG_LEAST_BYTES KEEL_MIB
 #define KEEL_LOG_WORTH_TRIMMING_BYTES (32 * KEEL_MIB) /* a smaller log is cheaper to keep */
-#define KEEL_HUGE_PAGE_BYTES (2 * KEEL_MIB)
 #define KEEL_NO_SLOT UINT32_MAX
 
 enum { KEEL_MAX_RANKS = 1 << 20 };

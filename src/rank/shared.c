@@ -7,10 +7,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/page.h"
 #include "rank/hold.h"
 #include "rank/process.h"
-
-enum { PAGE_BYTES = 4096 };
 
 /* Offsets are reused only when the rank holds none, which one stretch leaves ample room for. */
 #define STRETCH_BYTES KEEL_COMMONS_STRETCH_BYTES
@@ -24,7 +23,7 @@ static uint64_t reserved_bytes;
 
 static uint64_t whole_pages(size_t bytes)
 {
-    return keel_round_up(keel_max(bytes, 1), PAGE_BYTES);
+    return keel_round_up(keel_max(bytes, 1), KEEL_PAGE_BYTES);
 }
 
 enum keel_status keel_shared_reserve(size_t bytes, uint64_t *key, struct keel_error *why)

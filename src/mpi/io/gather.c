@@ -3,11 +3,12 @@
  * on. Only bytes that some process gave are written. */
 #include <stdlib.h>
 
+#include "base/page.h"
 #include "mpi/io/transfer.h"
 #include "rank/files.h"
 
 /* A longer run gains less from joining others than its detour costs. */
-enum { LONGEST_GATHERED_RUN = 4096, PAGE_BYTES = 4096 };
+enum { LONGEST_GATHERED_RUN = 4096 };
 
 /* Precedes a run's bytes in a message. */
 struct piece {
@@ -52,9 +53,9 @@ static bool plan(struct gathering *self, const struct keel_share *shares)
         2 * bytes < (double)(self->end - self->start))
         return false;
     uint64_t even_share =
-        keel_round_up((uint64_t)((self->end - self->start) / self->processes + 1), PAGE_BYTES);
+        keel_round_up((uint64_t)((self->end - self->start) / self->processes + 1), KEEL_PAGE_BYTES);
     self->window_bytes =
-        (int64_t)keel_min(even_share, keel_max((uint64_t)shares[0].buffer_bytes, PAGE_BYTES));
+        (int64_t)keel_min(even_share, keel_max((uint64_t)shares[0].buffer_bytes, KEEL_PAGE_BYTES));
     return true;
 }
 

@@ -2,12 +2,11 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "base/page.h"
 #include "mpi/bodies.h"
 #include "mpi/error/handler.h"
 #include "mpi/info/info.h"
 #include "mpi/window/window.h"
-
-enum { PAGE_BYTES = 4096 };
 
 static void destroy(struct keel_object *object)
 {
@@ -81,7 +80,7 @@ static void share(struct keel_call *call, struct keel_window *window, const stru
             return;
         }
     const char *apart = keel_info_find(hints, "alloc_shared_noncontig");
-    const uint64_t unit = largest(call, window, apart && !strcmp(apart, "true") ? PAGE_BYTES : 1);
+    const uint64_t unit = largest(call, window, apart && !strcmp(apart, "true") ? KEEL_PAGE_BYTES : 1);
     for (int member = 0; member < comm->size; member++)
         if (__builtin_add_overflow(window->mapped_bytes,
                                    keel_round_up((uint64_t)window->shares[member].bytes, unit),
