@@ -143,16 +143,31 @@ static void take_notice(struct keel_engine *engine, int rank, enum keel_frame_ki
     keel_engine_notify(engine, rank, KEEL_FRAME_CANCELLED, ticket);
 }
 
+/* Whether the frame can come next from this peer. It may have been on a network or a disk. */
+static bool fits(const struct keel_peer *peer, struct keel_record_header header, const char *body)
+{
+    struct keel_heading heading;
+    if (header.kind == KEEL_RECORD_SEAL || !keel_frame_is_sound(header.kind, header.size))
+        return false;
+    if (header.kind >= KEEL_FRAME_PIECE)
+        return true;
+    memcpy(&heading, body, sizeof heading);
+    return !peer->inflow_left && heading.bytes >= header.size - sizeof heading &&
+           heading.bytes <= PTRDIFF_MAX;
+}
+
 void keel_engine_take(struct keel_engine *engine, int rank, const void *frame)
 {
     const struct keel_record_header header = keel_record_header(frame);
     const char *body = keel_record_body(frame);
     struct keel_heading heading;
-    if (KEEL_LIKELY(header.kind == KEEL_FRAME_WHOLE)) {
+    if (KEEL_LIKELY(header.kind == KEEL_FRAME_WHOLE && header.size >= sizeof heading.envelope)) {
         memcpy(&heading.envelope, body, sizeof heading.envelope);
         heading.bytes = header.size - sizeof heading.envelope;
         heading.ticket = 0;
         take_heading(engine, rank, KEEL_FRAME_WHOLE, &heading, body + sizeof heading.envelope, heading.bytes);
+    } else if (KEEL_UNLIKELY(!fits(&engine->peers[rank], header, body))) {
+        KEEL_ENGINE_BREAK(engine, KEEL_ERR_CORRUPT, "a message from rank %d is damaged", rank);
     } else if (header.kind == KEEL_FRAME_PIECE) {
         take_piece(engine, rank, body + KEEL_PIECE_LEAD_BYTES, header.size - KEEL_PIECE_LEAD_BYTES);
     } else if (header.kind < KEEL_FRAME_PIECE) {

@@ -9,6 +9,7 @@
 #include "image/hash.h"
 #include "image/machine.h"
 #include "image/maps.h"
+#include "image/soundness.h"
 #include "image/sys.h"
 
 enum keel_status keel_reader_fail(const struct keel_reader *reader, long result, const char *deed,
@@ -22,6 +23,12 @@ static enum keel_status corrupt(const struct keel_reader *reader, const char *pa
 {
     return keel_fail(reader->why, KEEL_ERR_CORRUPT,
                      "the image %s is corrupt: the checksum of its %s is wrong", reader->path, part);
+}
+
+static enum keel_status unsound(const struct keel_reader *reader, const char *part)
+{
+    return keel_fail(reader->why, KEEL_ERR_CORRUPT, "the image %s is corrupt: its %s make no sense",
+                     reader->path, part);
 }
 
 static enum keel_status read_header(struct keel_reader *reader)
@@ -55,7 +62,7 @@ static enum keel_status read_header(struct keel_reader *reader)
         return keel_fail(reader->why, KEEL_ERR_CORRUPT, "the image %s is %s: it has %ld bytes, not %" PRIu64,
                          reader->path, (uint64_t)status.st_size < header->bytes ? "truncated" : "corrupt",
                          status.st_size, header->bytes);
-    return KEEL_OK;
+    return keel_image_header_is_sound(header) ? KEEL_OK : unsound(reader, "sizes");
 }
 
 static enum keel_status read_tables(struct keel_reader *reader)
@@ -71,7 +78,10 @@ static enum keel_status read_tables(struct keel_reader *reader)
         image->tables[i].bytes = bytes;
         offset += bytes;
     }
-    return keel_image_tables_hash(image) == image->header.tables_hash ? KEEL_OK : corrupt(reader, "tables");
+    if (keel_image_tables_hash(image) != image->header.tables_hash)
+        return corrupt(reader, "tables");
+    const char *table = keel_image_unsound_table(image);
+    return table ? unsound(reader, table) : KEEL_OK;
 }
 
 static long read_own_maps(struct keel_reader *reader, uint64_t *vdso_hash)
@@ -89,6 +99,14 @@ static long read_own_maps(struct keel_reader *reader, uint64_t *vdso_hash)
     return reader->maps.failed ? -ENOMEM : result;
 }
 
+static bool has_as_many_kernel_regions(const struct keel_reader *reader)
+{
+    size_t count = 0;
+    KEEL_TABLE_EACH(struct keel_image_region, region, &reader->image.tables[KEEL_IMAGE_REGIONS])
+        count += region->kind == KEEL_REGION_KERNEL;
+    return count == KEEL_TABLE_COUNT(&reader->maps, struct keel_mapping);
+}
+
 static enum keel_status check_machine(struct keel_reader *reader)
 {
     const struct keel_image_header *header = &reader->image.header;
@@ -101,7 +119,7 @@ static enum keel_status check_machine(struct keel_reader *reader)
             reader->why, KEEL_ERR_UNSUPPORTED,
             "the image %s was taken on a processor with other registers; restore it on one like that",
             reader->path);
-    reader->same_vdso = vdso_hash == header->vdso_hash;
+    reader->same_vdso = vdso_hash == header->vdso_hash && has_as_many_kernel_regions(reader);
     if (!reader->same_vdso && header->inside_vdso)
         return keel_fail(reader->why, KEEL_ERR_UNSUPPORTED,
                          "the image %s was taken under another kernel while a thread read the clock; restore "

@@ -140,8 +140,8 @@ static enum keel_status forward_vdso(struct keel_restorer *restorer)
     KEEL_TABLE_EACH(struct keel_image_region, region, regions_of(restorer)) {
         if (region->kind != KEEL_REGION_KERNEL || !region->stored_bytes)
             continue;
-        if (!own || !keel_vdso_forward(keel_pointer(*place_of(restorer, region)), keel_pointer(own),
-                                       keel_staged_vdso(restorer, own)))
+        if (!own || !keel_vdso_forward(keel_pointer(*place_of(restorer, region)), region->bytes,
+                                       keel_pointer(own), keel_staged_vdso(restorer, own)))
             return keel_fail(
                 restorer->reader.why, KEEL_ERR_UNSUPPORTED,
                 "the image %s was taken under a kernel too unlike this one; restore it under that kernel",

@@ -9,6 +9,6 @@
 
 /* Makes each function in `copy` jump to its namesake in `own` as that will lie at `own_place`; one without a
  * namesake fails with ENOSYS. Returns false if there is no room for the jumps, or no table of symbols. */
-bool keel_vdso_forward(char *copy, const char *own, uint64_t own_place);
+bool keel_vdso_forward(char *copy, uint64_t copy_bytes, const char *own, uint64_t own_place);
 
 #endif

@@ -73,7 +73,8 @@ struct keel_slot {
 /* In the spill, each segment's bytes follow one of these. */
 struct keel_spilt {
     alignas(KEEL_LINE_BYTES) uint64_t identity;
-    uint64_t next; /* offset of the stream's next one, or 0 */
+    uint64_t next;                 /* offset of the stream's next one, or 0 */
+    uint64_t used_bytes, checksum; /* of the segment */
 };
 
 /* How the arena's users reach the machine, or a simulation of it. */

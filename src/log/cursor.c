@@ -1,5 +1,7 @@
 #include "log/cursor.h"
 
+#include "log/inspect.h"
+
 void keel_cursor_init(struct keel_cursor *cursor, int owner, int stream, bool credits)
 {
     *cursor = (struct keel_cursor){.mark = keel_segment_key(stream, 0),
@@ -27,15 +29,27 @@ size_t keel_cursor_offset(const struct keel_cursor *cursor)
     return cursor->mark - keel_segment_key(cursor->stream, cursor->ordinal);
 }
 
+/* A segment that the disk has changed counts as missing, which means a rollback. */
+static bool is_intact(const struct keel_cursor *cursor, const struct keel_shelf *shelf, uint64_t at)
+{
+    const struct keel_spilt *label = (const struct keel_spilt *)(shelf->spill + at);
+    const char *segment = (const char *)(label + 1);
+    return label->used_bytes <= shelf->spill_bytes - at - sizeof *label &&
+           label->checksum == keel_spilt_checksum(segment, label->used_bytes) &&
+           keel_inspect_stretch(shelf->arena, segment, cursor->stream, cursor->ordinal,
+                                keel_cursor_offset(cursor), label->used_bytes) == KEEL_STRETCH_SEALED;
+}
+
 static const char *find_spilt(struct keel_cursor *cursor, const struct keel_shelf *shelf, uint64_t first)
 {
     const uint64_t identity = keel_segment_identity(cursor->stream, cursor->ordinal);
     for (uint64_t at = cursor->spilt ? cursor->spilt : first;
-         at && at + sizeof(struct keel_spilt) < shelf->spill_bytes;) {
+         at && at % sizeof(struct keel_spilt) == 0 && at < shelf->spill_bytes &&
+         shelf->spill_bytes - at > sizeof(struct keel_spilt);) {
         const struct keel_spilt *spilt = (const struct keel_spilt *)(shelf->spill + at);
         if (spilt->identity == identity) {
             cursor->spilt = at;
-            return (const char *)(spilt + 1);
+            return is_intact(cursor, shelf, at) ? (const char *)(spilt + 1) : NULL;
         }
         at = spilt->next > at ? spilt->next : 0;
     }

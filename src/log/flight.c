@@ -5,6 +5,7 @@
  * that the ranks' images hold stay true. */
 #include <string.h>
 
+#include "log/inspect.h"
 #include "log/keeper.h"
 
 struct saved_stream {
@@ -122,7 +123,11 @@ static enum keel_status load_segment(struct loader *in, int stream, uint64_t ord
     if (previous == KEEL_NO_SLOT)
         keel_arena_head(arena, in->rank, stream)->read_offset = part.from;
     *slot = keel_arena_first_slot(arena, part.size) + in->taken[part.size]++;
-    if (!get(in, keel_arena_segment(arena, in->rank, *slot) + part.from, part.to - part.from))
+    char *segment = keel_arena_segment(arena, in->rank, *slot);
+    if (!get(in, segment + part.from, part.to - part.from) ||
+        keel_inspect_stretch(arena, segment, stream, ordinal, part.from, part.to) !=
+            (part.sealed ? KEEL_STRETCH_SEALED : KEEL_STRETCH_OPEN) ||
+        (!part.sealed && part.to + KEEL_SEAL_BYTES > keel_slot_bytes(part.size)))
         return corrupt(in);
     keel_arena_slot(arena, in->rank, *slot)->used_bytes = part.to;
     atomic_store(&keel_arena_slot(arena, in->rank, *slot)->identity, keel_segment_identity(stream, ordinal));

@@ -33,6 +33,13 @@ static uint64_t tick_of(const struct keel_record *entry)
     return tick;
 }
 
+static bool holds_frame(const struct keel_record *entry)
+{
+    const size_t lead = sizeof(uint64_t) + sizeof(struct keel_record);
+    return entry->size >= lead &&
+           entry->size - lead == keel_record_header(entry->body + sizeof(uint64_t)).size;
+}
+
 bool keel_journal_exhausted(struct keel_journal *journal)
 {
     return journal->tick >= journal->last_tick && !peek(journal, journal->inputs) &&
@@ -62,7 +69,7 @@ enum keel_recall keel_journal_recall(struct keel_journal *journal, struct keel_i
     if (!entry || tick_of(entry) > journal->tick)
         return KEEL_RECALL_NONE;
     *input = (struct keel_input){.kind = entry->kind, .peer = (int)entry->stamp};
-    if (input->kind == KEEL_INPUT_FETCH)
+    if (input->kind == KEEL_INPUT_FETCH && holds_frame(entry))
         input->frame = entry->body + sizeof journal->tick;
     return tick_of(entry) == journal->tick ? KEEL_RECALL_FOUND : KEEL_RECALL_MISSED;
 }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "log/inspect.h"
+
 /* Offset 0 means "none", so nothing is put there. */
 enum { SPILL_START = sizeof(struct keel_spilt) };
 
@@ -121,8 +123,11 @@ static enum keel_status spill_segment(struct keel_keeper *keeper, int rank, int 
     struct keel_ledger *ledger = keel_arena_ledger(arena, rank);
     struct keel_stream_head *head = keel_arena_head(arena, rank, stream);
     const uint64_t ordinal = atomic_load(&head->released), at = keeper->spill_end;
-    const struct keel_spilt label = {.identity = keel_segment_identity(stream, ordinal)};
     const size_t used = keel_arena_slot(arena, rank, slot)->used_bytes;
+    const struct keel_spilt label = {.identity = keel_segment_identity(stream, ordinal),
+                                     .used_bytes = used,
+                                     .checksum =
+                                         keel_spilt_checksum(keel_arena_segment(arena, rank, slot), used)};
     const size_t total = sizeof label + keel_round_up(used, sizeof label);
     if (ledger->spilt_bytes + total > keeper->spill_limit_bytes)
         return keel_fail(why, KEEL_ERR_NO_SPACE, "the spill of rank %d is at its limit; raise --spill-limit",

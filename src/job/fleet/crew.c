@@ -176,11 +176,22 @@ static void hear(struct keel_host *host, struct keel_note note, struct keel_read
     }
 }
 
+static void refuse_note(const struct keel_host *host, struct keel_note note)
+{
+    char text[KEEL_ERROR_TEXT_BYTES];
+    snprintf(text, sizeof text, "host %s: its agent sent a note (of kind %u) that makes no sense", host->name,
+             note.kind);
+    if (host->fleet->job->begun)
+        keel_steps_fail(host->fleet->job, KEEL_ALL_RANKS, 1, text);
+}
+
 static void on_note(void *context, struct keel_note note, struct keel_reader *body)
 {
     struct keel_host *host = context;
     if (host->state == KEEL_HOST_GREETED) {
         keel_muster_hear(host, note, body);
+    } else if (!keel_fleet_expects(host->fleet, note, body)) {
+        refuse_note(host, note);
     } else if (note.kind == KEEL_NOTE_GOODBYE) {
         keel_host_lose(host, keel_note_text(body));
     } else if (note.kind == KEEL_NOTE_OUTPUT) {

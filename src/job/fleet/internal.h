@@ -108,6 +108,10 @@ void keel_fleet_dismiss(struct keel_coordinator *job, bool patient);
 void keel_muster_hear(struct keel_host *host, struct keel_note note, struct keel_reader *body);
 void keel_muster_fail(struct keel_host *host, int status, const char *cause);
 
+/* vet.c */
+bool keel_fleet_expects(const struct keel_fleet *fleet, struct keel_note note,
+                        const struct keel_reader *body);
+
 /* crew.c: orders, and the notes that come back. */
 struct keel_courier_hooks keel_host_hooks(struct keel_host *host);
 /* To every host that has ranks. */

@@ -179,6 +179,10 @@ static enum keel_status prepare(struct keel_outpost *outpost, struct keel_note n
 void keel_outpost_hear(struct keel_outpost *outpost, struct keel_note note, struct keel_reader *body)
 {
     struct keel_error why;
+    if (!keel_outpost_expects(outpost, note, body)) {
+        outpost->leaving = "its agent got a note that makes no sense";
+        return;
+    }
     if (note.kind == KEEL_NOTE_RENEW || note.kind == KEEL_NOTE_ORDER)
         outpost->era = note.number;
     switch (note.kind) {

@@ -64,6 +64,11 @@ void keel_outpost_set_up(struct keel_outpost *outpost, struct keel_reader *body)
 void keel_outpost_take_down(struct keel_outpost *outpost);
 enum keel_status keel_outpost_make_file(const struct keel_outpost *outpost, int *fd, struct keel_error *why);
 
+/* vet.c */
+bool keel_setup_is_sound(const struct keel_setup *setup);
+bool keel_outpost_expects(struct keel_outpost *outpost, struct keel_note note,
+                          const struct keel_reader *body);
+
 /* exchange.c: between the coordinator's notes and the agent. */
 struct keel_agent_hooks keel_outpost_hooks(struct keel_outpost *outpost);
 void keel_outpost_hear(struct keel_outpost *outpost, struct keel_note note, struct keel_reader *body);

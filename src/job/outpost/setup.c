@@ -25,11 +25,11 @@ static void free_list(char **list)
     free(list);
 }
 
-/* NULL for want of memory. */
+/* NULL for want of memory, or if the body cannot hold so many. */
 static char **read_list(struct keel_reader *body)
 {
     const size_t count = keel_reader_number(body);
-    char **list = calloc(count + 1, sizeof *list);
+    char **list = count <= body->size ? calloc(count + 1, sizeof *list) : NULL;
     for (size_t i = 0; list && i < count; i++) {
         size_t size;
         const char *word = keel_reader_bytes(body, &size);
@@ -170,6 +170,10 @@ static int prepare(struct keel_outpost *outpost, const char *contact, struct kee
     char path[PATH_MAX];
     if (enter(outpost, body, why))
         return 1;
+    if (body->failed || !outpost->command[0] || !keel_setup_is_sound(&outpost->setup)) {
+        keel_fail(why, KEEL_ERR_CORRUPT, "its agent got a description of the job that makes no sense");
+        return 1;
+    }
     const int missing = outpost->setup.resuming ? 0 : keel_program_find(outpost->command[0], path, why);
     if (missing)
         return missing;

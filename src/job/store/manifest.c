@@ -233,8 +233,9 @@ bool keel_job_decode(json_t *json, struct keel_store_job *job)
         .settings = decode_list(json_object_get(json, "settings")),
         .folder = decode_text(json_object_get(json, "folder")),
     };
-    return json_unpack(json, "{s:i}", "ranks", &job->ranks) == 0 && job->ranks > 0 && job->command &&
-           job->command[0] && job->environment && job->settings && job->folder;
+    return json_unpack(json, "{s:i}", "ranks", &job->ranks) == 0 && job->ranks > 0 &&
+           job->ranks <= KEEL_MAX_RANKS && job->command && job->command[0] && job->environment &&
+           job->settings && job->folder;
 }
 
 void keel_job_free(struct keel_store_job *job)

@@ -162,7 +162,7 @@ static enum keel_status decode(struct keel_store *store, int format, struct keel
     json_t *job;
     if (json_unpack(store->manifest, "{s:b, s:I, s:o}", "named", &named, "checkpoint", &checkpoint, "job",
                     &job) != 0 ||
-        checkpoint < 0 || !keel_job_decode(job, &store->info.job))
+        checkpoint < 0 || checkpoint > INT64_MAX / 2 || !keel_job_decode(job, &store->info.job))
         return keel_manifest_malformed(why, store->folder.path);
     store->info.named = named;
     store->info.checkpoint = (uint64_t)checkpoint;

@@ -57,6 +57,20 @@ static uint64_t record_checksum(const struct keel_records *records, uint64_t num
                                 keel_scramble(records->state.series) + number);
 }
 
+static bool has_two_paths(const struct keel_record *record)
+{
+    const size_t first = strnlen(record->paths, record->paths_bytes) + 1;
+    return first < record->paths_bytes && first <= PATH_MAX && record->paths_bytes - first <= PATH_MAX &&
+           !record->paths[record->paths_bytes - 1];
+}
+
+static bool is_sound(const struct keel_record *record)
+{
+    return (record->standing == LIVE || record->standing == RETIRED) && record->kind >= KEEL_RECORD_ABSENT &&
+           record->kind <= KEEL_RECORD_ZEROS && record->start <= record->end &&
+           record->end <= KEEL_FILE_END && has_two_paths(record);
+}
+
 static bool read_record(const struct keel_records *records, uint64_t number, uint64_t offset,
                         struct keel_record *record)
 {
@@ -64,8 +78,7 @@ static bool read_record(const struct keel_records *records, uint64_t number, uin
         return false;
     if (record->paths_bytes <= sizeof record->paths &&
         keel_read_at(records->records_fd, record->paths, record->paths_bytes, offset + HEAD_BYTES) &&
-        record->checksum == record_checksum(records, number, record) &&
-        (record->standing == LIVE || record->standing == RETIRED))
+        record->checksum == record_checksum(records, number, record) && is_sound(record))
         return true;
     errno = EIO;
     return false;
@@ -153,7 +166,8 @@ static enum keel_status load(struct keel_records *records, uint64_t checkpoint, 
         return keel_fail(why, KEEL_ERR_UNSUPPORTED,
                          "the store's undo records have format %" PRIu32 ", and this Keel reads format %d",
                          state->version, VERSION);
-    if (state->checksum != state_checksum(state))
+    if (state->checksum != state_checksum(state) || !memchr(state->address, 0, sizeof state->address) ||
+        !memchr(state->lost, 0, sizeof state->lost))
         return damaged(why, "their state has changed");
     if (state->checkpoint > checkpoint)
         return damaged(why, "they belong to a later checkpoint");

@@ -24,23 +24,29 @@ enum {
 };
 
 struct keel_ledger {
-    /* Written by the coordinator. */
-    _Atomic uint64_t epoch; /* changes when earlier answers stop being valid */
-    atomic_bool wanted;     /* a replay is possible, so uses are to be entered */
-    atomic_bool replaying;  /* another rank is replaying, so ask before each use */
+    union {
+        struct {
+            /* Written by the coordinator. */
+            _Atomic uint64_t epoch; /* changes when earlier answers stop being valid */
+            atomic_bool wanted;     /* a replay is possible, so uses are to be entered */
+            atomic_bool replaying;  /* another rank is replaying, so ask before each use */
 
-    /* Written by a relay. */
-    atomic_bool relayed;
-    _Atomic uint64_t lease_ns; /* on CLOCK_BOOTTIME: after this, the job may have gone on without this host */
-    atomic_uint alarms_heard;  /* by the coordinator */
+            /* Written by a relay. */
+            atomic_bool relayed;
+            _Atomic uint64_t
+                lease_ns; /* on CLOCK_BOOTTIME: after this, the job may have gone on without this host */
+            atomic_uint alarms_heard; /* by the coordinator */
 
-    atomic_bool streams_unwatched; /* set by the rank, for good: it cannot see what stdio writes */
+            atomic_bool streams_unwatched; /* set by the rank, for good: it cannot see what stdio writes */
 
-    /* Written by the rank, and cleared by the coordinator. */
-    atomic_bool used;        /* there are keys */
-    atomic_bool full;        /* a use could not be entered, so the rank may have used anything */
-    atomic_uint unannounced; /* changes about which it could not ask */
-    alignas(KEEL_LEDGER_ALIGNMENT) _Atomic uint64_t keys[KEEL_LEDGER_KEYS];
+            /* Written by the rank, and cleared by the coordinator. */
+            atomic_bool used;        /* there are keys */
+            atomic_bool full;        /* a use could not be entered, so the rank may have used anything */
+            atomic_uint unannounced; /* changes about which it could not ask */
+        };
+        char head[KEEL_LEDGER_ALIGNMENT]; /* not alignas, which would promise more than mmap gives */
+    };
+    _Atomic uint64_t keys[KEEL_LEDGER_KEYS];
 };
 
 /* What a rank says in its ledger because it could not ask. */
