@@ -21,6 +21,7 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
 add_compile_options(-Wall -Wextra $<$<BOOL:${KEEL_WERROR}>:-Werror>)
 
+include(cmake/checks.cmake)
 include(cmake/layers.cmake)
 add_subdirectory(src)
 add_subdirectory(examples)

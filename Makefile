@@ -12,6 +12,7 @@ MAKEFLAGS += --no-print-directory
 # $(call provide,GROUP...) installs what is missing. CMake remembers what it did not find, so it starts over.
 provide = scripts/setup --check $(1) 2>/dev/null || { scripts/setup $(1) && rm -f $(BUILD)/CMakeCache.txt; }
 
+.PHONY: fuzz sweep
 .PHONY: all configure demo test lint bench soak reference install clean
 .NOTPARALLEL:
 
@@ -59,6 +60,19 @@ soak:
 	@$(call provide,build extras test)
 	@$(MAKE) all
 	@KEEL_BUILD=$(abspath $(BUILD)) $(PYTHON) -B tests/job/soak.py $(SOAK_FLAGS)
+
+fuzz:
+	@$(call provide,build fuzz)
+	@$(MAKE) configure
+	@cmake --build $(BUILD) --parallel $(JOBS) --target fuzzers >&2
+	@CC=clang $(MAKE) configure BUILD=$(BUILD)-fuzz CMAKE_FLAGS='-DKEEL_FUZZ=ON -DKEEL_SANITIZE=address,undefined' >&2
+	@cmake --build $(BUILD)-fuzz --parallel $(JOBS) --target fuzzers >&2
+	@$(PYTHON) -B scripts/fuzz.py --build $(BUILD) --fuzzers $(BUILD)-fuzz --jobs $(JOBS) $(FUZZ_FLAGS)
+
+sweep:
+	@$(call provide,build)
+	@$(MAKE) all >&2
+	@KEEL_BUILD=$(abspath $(BUILD)) $(PYTHON) -B tests/job/sweep.py --jobs $(JOBS) $(SWEEP_FLAGS)
 
 install: all
 	mkdir -p $(DESTDIR)$(PREFIX)

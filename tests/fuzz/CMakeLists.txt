@@ -1,0 +1,23 @@
+# NAME.c becomes fuzz-NAME. Ordinarily that is a test, which replays the seeds and the findings; with KEEL_FUZZ,
+# which needs clang, it is a fuzzer. A function __wrap_X in a target stands in for Keel's X.
+add_library(fuzz-driver OBJECT driver/common.c driver/$<IF:$<BOOL:${KEEL_FUZZ}>,libfuzzer,replay>.c)
+target_link_libraries(fuzz-driver PUBLIC keel_cli keel_engine)
+add_custom_target(fuzzers)
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    list(FILTER sources EXCLUDE REGEX "/image.c$")
+endif()
+foreach(source ${sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(fuzz-${name} ${source})
+    add_dependencies(fuzzers fuzz-${name})
+    target_link_libraries(fuzz-${name} PRIVATE fuzz-driver)
+    keel_wrap_functions(fuzz-${name} ${source})
+    if(KEEL_FUZZ)
+        target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+    else()
+        add_test(NAME fuzz_${name} COMMAND fuzz-${name} ${CMAKE_CURRENT_SOURCE_DIR}/findings/${name})
+        set_tests_properties(fuzz_${name} PROPERTIES TIMEOUT 300)
+    endif()
+endforeach()
