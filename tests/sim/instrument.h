@@ -55,7 +55,6 @@ void sim_free(void *memory);
 #define realloc(memory, bytes) sim_realloc(memory, bytes)
 #define reallocarray(memory, count, bytes) sim_realloc(memory, (size_t)(count) * (bytes))
 #define aligned_alloc(alignment, bytes) ((void)(alignment), sim_malloc(bytes))
-#define posix_memalign(memory, alignment, bytes) ((void)(alignment), !(*(memory) = sim_malloc(bytes)))
 #define free(memory) sim_free(memory)
 
 /* Clearing the segments would cost more than a whole job. Instead each job has keys of its own, so that
