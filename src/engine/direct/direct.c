@@ -214,6 +214,16 @@ struct keel_activity keel_direct_activity(const struct keel_direct *direct)
     return direct->activity;
 }
 
+void keel_direct_expect(struct keel_direct *direct)
+{
+    direct->activity.begun++;
+}
+
+void keel_direct_fulfil(struct keel_direct *direct)
+{
+    direct->activity.ended++;
+}
+
 uint64_t keel_direct_count(const struct keel_direct *direct, keel_counter counter)
 {
     return (unsigned)counter < KEEL_COUNTERS ? direct->counts[counter] : 0;

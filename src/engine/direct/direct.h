@@ -98,6 +98,10 @@ struct keel_activity {
 };
 
 struct keel_activity keel_direct_activity(const struct keel_direct *direct);
+/* Count an operation of the owner's own as begun, and as ended. */
+void keel_direct_expect(struct keel_direct *direct);
+void keel_direct_fulfil(struct keel_direct *direct);
+
 uint64_t keel_direct_count(const struct keel_direct *direct, keel_counter counter);
 
 /* ---- Messages ---- */
