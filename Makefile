@@ -35,7 +35,7 @@ demo:
 
 test:
 	@$(call provide,build extras test)
-	@scripts/setup reference
+	@scripts/setup reference ucc
 	@$(MAKE) all
 	@ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error \
 	    --output-junit $(REPORTS)/unit.xml; unit=$$?; \

@@ -7,8 +7,9 @@
 #include "base/bits.h"
 #include "collective/plan.h"
 
-/* A persistent plan keeps its tag for life, so those have a range that the others never wrap into. */
-enum { TAGS_OF_A_SORT = 1 << 30 };
+/* A persistent plan keeps its tag for life, so those have a range that the others never wrap into. The
+ * ranges after those two are the side teams'. */
+enum { TAGS_OF_A_SORT = 1 << 29 };
 
 static inline bool same_buffer(const struct keel_blocks *a, const struct keel_blocks *b)
 {
@@ -100,7 +101,8 @@ static struct keel_plan *make(struct keel_team *team, const struct keel_collecti
 
 struct keel_plan *keel_plan_make(struct keel_team *team, const struct keel_collective *collective)
 {
-    return make(team, collective, team->single_plans++ % TAGS_OF_A_SORT);
+    const uint32_t sort = team->aside ? 1 + team->aside : 0;
+    return make(team, collective, sort * TAGS_OF_A_SORT + team->single_plans++ % TAGS_OF_A_SORT);
 }
 
 struct keel_plan *keel_plan_make_persistent(struct keel_team *team, const struct keel_collective *collective)

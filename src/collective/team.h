@@ -72,6 +72,7 @@ struct keel_team {
     int rank;               /* this member's index in `local` */
     struct keel_members local;
     struct keel_members remote; /* the other side of a two-sided team; else its size is 0 */
+    uint32_t aside; /* 0; or 1 or 2, in a copy by which a provider's members agree, with tags of its own */
 
     /* The layer's own, zero at first. */
     uint32_t single_plans, persistent_plans; /* how many were made */

@@ -31,6 +31,7 @@ struct keel_settings {
     int ranks_per_host;                                                         /* or 0 */
     const char *tag;                                                            /* or NULL */
     bool quiet, verbose;
+    const char *collectives;
     struct keel_drill *drills;
     size_t drill_count;
     bool ranks_given;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "collective/selection.h"
 #include "job/settings_table.h"
 #include "job/units.h"
 
@@ -237,6 +238,30 @@ enum keel_status keel_settings_check_drills(const struct keel_settings *settings
     return KEEL_OK;
 }
 
+static enum keel_status check_collectives(const struct keel_settings *settings, struct keel_error *why)
+{
+    struct keel_selection selection;
+    if (!keel_selection_parse(settings->collectives, false, &selection))
+        return keel_fail(why, KEEL_ERR_ARGUMENT,
+                         "--collectives takes auto, software, or some of aggregators, ucc and ofi with "
+                         "commas between them, not '%s'",
+                         settings->collectives);
+    for (int i = 0; i < selection.count; i++) {
+        const enum keel_provider_id id = selection.providers[i];
+        if (!keel_provider_is_outside(id) && !(settings->aggregator_hosts && *settings->aggregator_hosts))
+            return keel_fail(
+                why, KEEL_ERR_ARGUMENT,
+                "--collectives names aggregators, but the job has none; give --aggregators HOSTS");
+        if (keel_provider_is_outside(id) && settings->protection != KEEL_PROTECT_NONE)
+            return keel_fail(why, KEEL_ERR_ARGUMENT,
+                             "--collectives %s needs --protect none: that library keeps state that no "
+                             "checkpoint can hold, and can report success with wrong data after a rank's "
+                             "death; --aggregators offloads under protection",
+                             keel_provider_name(id));
+    }
+    return KEEL_OK;
+}
+
 enum keel_status keel_settings_check(const struct keel_settings *settings, struct keel_error *why)
 {
     /* A resumed job's --hosts may be the store's, which a file replaces. */
@@ -248,7 +273,7 @@ enum keel_status keel_settings_check(const struct keel_settings *settings, struc
                              mark);
     if (settings->protection == KEEL_PROTECT_NONE && settings->store)
         return keel_fail(why, KEEL_ERR_ARGUMENT, "--store is for checkpoints, and --protect none takes none");
-    return KEEL_OK;
+    return check_collectives(settings, why);
 }
 
 static bool is_text(const struct keel_setting *setting)

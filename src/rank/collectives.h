@@ -11,8 +11,13 @@ struct keel_team keel_rank_team(struct keel_members members, int rank);
 /* Frees the plans that are kept for reuse. */
 void keel_rank_drop_idle_plans(void);
 
-/* For keel_rank_join, before the first checkpoint. */
+/* For keel_rank_join: before the first checkpoint and the transport's opening; and at its end. The second
+ * waits for the other ranks if there is an outside provider. */
 enum keel_status keel_collectives_open(struct keel_error *why);
+enum keel_status keel_collectives_connect(struct keel_error *why);
+
+/* For a wait or test that has found no input. Says whether an outside provider has work outstanding. */
+bool keel_collectives_poll(void);
 
 /* What became of this rank's collectives, as text; NULL in a job without providers. */
 const char *keel_collectives_tally(void);

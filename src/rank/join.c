@@ -201,7 +201,7 @@ enum keel_status keel_rank_join(struct keel_error *why)
         prefault_log();
         keel_checkpoint_first();
     }
-    return KEEL_OK;
+    return keel_collectives_connect(why);
 }
 
 int keel_rank_host(int rank)

@@ -35,6 +35,7 @@ struct keel_process {
     bool networked;    /* some rank is on another host */
     bool uses_network; /* that, or a restored process has yet to close its image's transport */
     bool opening_transport;
+    bool polls_providers; /* see keel_collectives_poll */
     char transport_name[16], interface[16];
     _Atomic unsigned stops, restores;
 };

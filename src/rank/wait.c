@@ -2,6 +2,7 @@
 #include <sched.h>
 
 #include "base/clock.h"
+#include "rank/collectives.h"
 #include "rank/process.h"
 
 enum {
@@ -59,6 +60,9 @@ static void doze(struct keel_idleness *idleness)
 
 void keel_idle(struct keel_idleness *idleness)
 {
+    /* Nothing would wake a sleeper for such a provider. */
+    if (KEEL_UNLIKELY(keel_process.polls_providers) && keel_collectives_poll())
+        keel_rouse(idleness);
     if (idleness->polls < SPIN_POLLS && !keel_process.crowded) {
         if (!idleness->polls++ && keel_log_logging(&keel_process.engine.log))
             idleness->cold = keel_log_expect(&keel_process.engine.log);
@@ -128,6 +132,8 @@ void keel_rank_wait_request(struct keel_request *request)
 static void after_empty_test(void)
 {
     static unsigned empty_tests;
+    if (KEEL_UNLIKELY(keel_process.polls_providers))
+        keel_collectives_poll();
     if (keel_process.caught_up && (keel_process.crowded || ++empty_tests % EMPTY_TESTS_PER_YIELD == 0))
         sched_yield();
 }

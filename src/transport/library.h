@@ -23,6 +23,8 @@ struct keel_library {
     size_t symbol_count;
 };
 
+extern const struct keel_library keel_libfabric; /* if built with it; its collectives load it too */
+
 /* KEEL_SYMBOLS(LIST), where LIST(X) applies X to each function's name, defines `lib`, a structure with a
  * typed pointer of that name for each, and `symbols`, from which keel_library_load fills it. */
 #define KEEL_SYMBOL_MEMBER(name) __typeof__(name) *(name);

@@ -64,7 +64,7 @@ static void version(unsigned *major, unsigned *minor)
 static const char *const family[] = {"libfabric", "libibverbs", "librdmacm", "libmlx",
                                      "libefa",    "libpsm2",    NULL};
 
-static const struct keel_library library = {.title = "libfabric",
+const struct keel_library keel_libfabric = {.title = "libfabric",
                                             .soname = "libfabric.so.1",
                                             .setting = "KEEL_OFI_LIBRARY",
                                             .package = "libfabric1",
@@ -358,7 +358,7 @@ static int start_endpoint(struct ofi *ofi, int ranks)
 static enum keel_status start(struct ofi *ofi, const struct keel_transport_options *options,
                               struct keel_error *why)
 {
-    enum keel_status status = keel_library_load(&library, why);
+    enum keel_status status = keel_library_load(&keel_libfabric, why);
     if (!status)
         status = choose_provider(ofi, options->interface, why);
     if (!ofi->info)
@@ -397,7 +397,7 @@ static enum keel_status ofi_open(struct keel_carrier *carrier, const struct keel
         return status;
     status = start(ofi, options, why);
     if (!status)
-        keel_library_outlive_exit(&library);
+        keel_library_outlive_exit(&keel_libfabric);
     keel_shelter_leave();
     return status;
 }
