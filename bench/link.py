@@ -4,12 +4,14 @@ import os
 import shlex
 import shutil
 import subprocess
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
-from rig import BenchError, Contestant, Rig
+from rig import BenchError, Contestant, Rig, interleaved, print_table
 
 HOSTS = ("one", "two")
 DEVICE = "link0"
@@ -130,3 +132,33 @@ def run_bare(rig: Rig, link: Link, transport: str) -> str:
     if sides[0].returncode != 0:
         raise BenchError(f"bare {transport} ended with status {sides[0].returncode}")
     return output.decode()
+
+
+def hosts(rig: Rig) -> None:
+    """Between two hosts"""
+    rig = rig.with_ranks(len(HOSTS))
+    rig.environment = rig.environment | PINNED
+    bare = {bare_contestant(transport): transport for transport in LIBRARIES}
+    samples: dict[Contestant, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    with two_hosts(rig.folder) as pair:
+        mpis = mpi_contestants(rig, pair)
+        for who in interleaved([*mpis.values(), *bare], rig.rounds):
+            said = run_bare(rig, pair, bare[who]) if who in bare else rig.run(who, "bench/link_mpi.c")[1]
+            for name, value in map(str.split, said.splitlines()):
+                samples[who][name].append(float(value))
+
+    def row(who: Contestant, base: Contestant | None = None) -> list[str]:
+        cells = [who.name]
+        for name, values in samples[who].items():
+            ratio = f"{median(values) / median(samples[base][name]):.2f}" if base else ""
+            cells += [f"{median(values):.2f}", ratio]
+        return cells
+
+    print(
+        "TCP between two network namespaces with a core each. Latency is half a round trip of 8 bytes, and\n"
+        "bandwidth is of 1 MiB messages in one direction. Keel has its default settings and full cover.\n"
+    )
+    rows = [each for who, transport in bare.items() for each in (row(who), row(mpis.pop(transport), who))]
+    print_table(
+        ["", "latency, µs", "to bare", "bandwidth, GB/s", "to bare"], [*rows, *map(row, mpis.values())]
+    )

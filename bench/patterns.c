@@ -1,17 +1,19 @@
 /* Times common patterns of messages, and prints "NAME BYTES MICROSECONDS" for each.
  *
- *     patterns [DIVISOR]        a divisor shortens every measurement, for crowded cores
+ *     patterns [DIVISOR [NAME...]]     a divisor shortens every measurement, for crowded cores
  *
  * As in an application, the sender writes each message and the receiver reads it, one word of each cache
  * line: to send an untouched buffer again measures the cache. A wrong word ends the job. */
-#include <mpi.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "sample.h"
+
 enum { KIB = 1024, MIB = KIB * KIB, BUFFER_BYTES = 4 * MIB, LINE_BYTES = 64 };
-enum { WINDOW = 64, SAMPLES = 7, MOST_RANKS = 256 };
+enum { WINDOW = 64, MOST_RANKS = 256 };
 
 static int rank, ranks;
 static _Alignas(4096) char outgoing[BUFFER_BYTES];
@@ -143,30 +145,19 @@ static const struct pattern {
     {"alltoall", alltoall, 1, 16 * KIB, 1000},
 };
 
-static double sample_us(const struct pattern *pattern, int steps)
+static void take_step(const void *subject)
 {
     static uint64_t serial;
-    MPI_Barrier(MPI_COMM_WORLD);
-    double start = MPI_Wtime();
-    for (int step = 0; step < steps; step++)
-        pattern->step(pattern->bytes, ++serial);
-    return (MPI_Wtime() - start) * 1e6 / steps / pattern->operations;
+    const struct pattern *pattern = subject;
+    pattern->step(pattern->bytes, ++serial);
 }
 
-static int ascending(const void *left, const void *right)
+static bool is_named(const char *name, int count, char **names)
 {
-    double difference = *(const double *)left - *(const double *)right;
-    return (difference > 0) - (difference < 0);
-}
-
-static double median_us(const struct pattern *pattern, int steps)
-{
-    double samples[SAMPLES];
-    sample_us(pattern, steps); /* to warm up */
-    for (int i = 0; i < SAMPLES; i++)
-        samples[i] = sample_us(pattern, steps);
-    qsort(samples, SAMPLES, sizeof samples[0], ascending);
-    return samples[SAMPLES / 2];
+    for (int i = 0; i < count; i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return count <= 0;
 }
 
 int main(int argc, char **argv)
@@ -176,12 +167,15 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     int divisor = argc > 1 ? atoi(argv[1]) : 1;
     if (ranks < 2 || ranks > MOST_RANKS || divisor < 1) {
-        fprintf(stderr, "usage: patterns [DIVISOR], on 2 to %d ranks\n", MOST_RANKS);
+        fprintf(stderr, "usage: patterns [DIVISOR [NAME...]], on 2 to %d ranks\n", MOST_RANKS);
         MPI_Finalize();
         return 2;
     }
     for (size_t i = 0; i < sizeof patterns / sizeof patterns[0]; i++) {
-        double us = median_us(&patterns[i], (patterns[i].steps + divisor - 1) / divisor);
+        if (!is_named(patterns[i].name, argc - 2, argv + 2))
+            continue;
+        int steps = (patterns[i].steps + divisor - 1) / divisor;
+        double us = median_us(take_step, &patterns[i], steps) / patterns[i].operations;
         if (rank == 0)
             printf("%s %d %.4f\n", patterns[i].name, patterns[i].bytes, us);
     }

@@ -1,19 +1,24 @@
 """What the benchmarks share: the contestants, building and running programs, and printing tables."""
 
+import copy
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from statistics import median
+from typing import Any, TypeVar
 
 ROOT = Path(__file__).resolve().parents[1]
 CORES = len(os.sched_getaffinity(0))
+PEERS = Path(os.environ.get("KEEL_PEERS", Path.home() / ".cache/keel-peers"))
 TIMEOUT_SECONDS = 600
 FULL_COVER = 0.99
 
@@ -21,6 +26,7 @@ FULL_COVER = 0.99
 ONLY_LOOPBACK = ("unshare", "-cn", "--keep-caps", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
 
 Event = dict[str, Any]
+T = TypeVar("T")
 
 
 class BenchError(Exception):
@@ -33,20 +39,20 @@ class Contestant:
     compiler: tuple[str, ...]
     launcher: tuple[str, ...]
     protected: bool = False
+    yields: bool = True  # its core, while it waits; if not, a crowded step takes a tick of the scheduler
 
 
 def first_line(*command: str) -> str:
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[0]
 
 
-def find_peers(ranks: int) -> Iterator[Contestant]:
+def find_peers() -> Iterator[Contestant]:
     """Debian's Open MPI and MPICH, and any that are installed in the folders of $KEEL_PEERS named below."""
-    home = Path(os.environ.get("KEEL_PEERS", Path.home() / ".cache/keel-peers"))
 
     def tools(suffix: str, folder: str) -> Iterator[tuple[tuple[str, ...], str]]:
         if shutil.which(f"mpicc.{suffix}"):
             yield (f"mpicc.{suffix}",), f"mpiexec.{suffix}"
-        prefix = home / folder
+        prefix = PEERS / folder
         if (prefix / "bin/mpiexec").exists():
             flags = (f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lmpi")
             yield ("cc", *flags), f"{prefix}/bin/mpiexec"
@@ -54,17 +60,22 @@ def find_peers(ranks: int) -> Iterator[Contestant]:
     for compiler, launcher in tools("openmpi", "ompi5"):
         version = first_line(launcher, "--version").split()[-1]
         shared_memory = "self,vader" if version.startswith("4.") else "self,sm"
-        options = ("--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1", "--mca", "btl")
+        options = ("--allow-run-as-root", "--oversubscribe", "--mca", "pml")
         prefix = () if version.startswith("4.") else ONLY_LOOPBACK
         if prefix and subprocess.run([*prefix, "true"], check=False).returncode != 0:
             print(f"bench: Open MPI {version} is left out: it needs a network namespace", file=sys.stderr)
             continue
-        yield Contestant(f"Open MPI {version}", compiler, (*prefix, launcher, *options, shared_memory))
-    if ranks > CORES:
-        return  # MPICH never yields a core, so each step would take a tick of the scheduler
+        start = (*prefix, launcher, *options)
+        yield Contestant(f"Open MPI {version}", compiler, (*start, "ob1", "--mca", "btl", shared_memory))
+        if (
+            Path(launcher).is_absolute()
+            and Path(launcher).parent.with_name("lib").joinpath("libucp.so.0").exists()
+        ):
+            anywhere = ("--mca", "pml_ucx_tls", "any", "--mca", "pml_ucx_devices", "any")
+            yield Contestant(f"Open MPI {version} on UCX", compiler, (*start, "ucx", *anywhere))
     for compiler, launcher in tools("mpich", "mpich5"):
         version = first_line(str(Path(launcher).with_name("mpichversion")), "--version").split()[-1]
-        yield Contestant(f"MPICH {version}", compiler, (launcher, "-bind-to", "core"))
+        yield Contestant(f"MPICH {version}", compiler, (launcher, "-bind-to", "core"), yields=False)
 
 
 class LiveJob:
@@ -126,7 +137,19 @@ class Rig:
         launcher = (str(build / "bin/keel"), "run", "--events", str(self.events))
         self.keel = Contestant("Keel", compiler, launcher, protected=True)
         self.bare = Contestant("Keel, bare", compiler, (*launcher, "--protect", "none"))
-        self.peers = list(find_peers(ranks))
+        self.peers = [peer for peer in find_peers() if ranks <= CORES or peer.yields]
+        self.chart: Path | None = None
+
+    def with_ranks(self, ranks: int) -> "Rig":
+        other = copy.copy(self)
+        other.ranks = ranks
+        other.peers = [peer for peer in self.peers if ranks <= CORES or peer.yields]
+        return other
+
+    def need_peers(self) -> list[Contestant]:
+        if not self.peers:
+            raise BenchError("neither Open MPI nor MPICH is installed; `scripts/setup bench` installs them")
+        return self.peers
 
     def command(self, who: Contestant, source: str, options: Sequence[str] = ()) -> list[str]:
         """Up to the program's arguments. Builds the program the first time."""
@@ -139,7 +162,11 @@ class Rig:
 
     def run(self, who: Contestant, source: str, *arguments: str) -> tuple[float, str]:
         """The seconds from start to end, and the output. A protected job must have had full cover."""
-        command = [*self.command(who, source), *arguments]
+        return self.run_command(who, [*self.command(who, source), *arguments])
+
+    def run_command(self, who: Contestant, command: Sequence[str]) -> tuple[float, str]:
+        """The same for a whole command line."""
+        source = shlex.join(command)
         start = time.perf_counter()
         done = subprocess.run(
             command,
@@ -182,6 +209,41 @@ class Rig:
         finally:
             process.kill()
             process.wait()
+
+
+def interleaved(contestants: list[T], rounds: int) -> Iterator[T]:
+    """Each once a round, and each round begun by the next, so that a drift in the machine favours nobody."""
+    for number in range(rounds):
+        first = number % len(contestants)
+        yield from contestants[first:] + contestants[:first]
+
+
+def spread(samples: list[float], decimals: int) -> list[str]:
+    return [f"{value:.{decimals}f}" for value in (min(samples), median(samples), max(samples))]
+
+
+def time_jobs(rig: Rig, contestants: list[Contestant], *program: str) -> dict[Contestant, list[float]]:
+    seconds: dict[Contestant, list[float]] = {who: [] for who in contestants}
+    for who in interleaved(contestants, rig.rounds):
+        seconds[who].append(rig.run(who, *program)[0])
+    return seconds
+
+
+def time_rows(rig: Rig, contestants: list[Contestant], *program: str) -> dict[str, dict[Contestant, float]]:
+    """For a program that prints lines of "NAME BYTES TIME": the median of each row, for each contestant."""
+    samples: dict[str, dict[Contestant, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for who in interleaved(contestants, rig.rounds):
+        for line in rig.run(who, *program)[1].splitlines():
+            name, size, value = line.rsplit(maxsplit=2)
+            samples[f"{name} {size_text(int(size))}" if int(size) else name][who].append(float(value))
+    return {row: {who: median(cells[who]) for who in contestants} for row, cells in samples.items()}
+
+
+def descendants(pid: int) -> Iterator[int]:
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        for child in map(int, (task / "children").read_text().split()):
+            yield child
+            yield from descendants(child)
 
 
 def size_text(count: int) -> str:
