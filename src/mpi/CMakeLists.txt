@@ -1,7 +1,7 @@
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/src/mpi/(fortran|loader|wrappers)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/src/mpi/(fortran|loader|probe|wrappers)/[^/]*$")
 file(GLOB generator_inputs CONFIGURE_DEPENDS generator/*.py interface/*)
 set(generate ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/generator/generate.py)
 
@@ -38,4 +38,5 @@ endfunction()
 
 add_subdirectory(fortran)
 add_subdirectory(loader)
+add_subdirectory(probe)
 add_subdirectory(wrappers)
