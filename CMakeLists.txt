@@ -24,6 +24,7 @@ add_compile_options(-Wall -Wextra $<$<BOOL:${KEEL_WERROR}>:-Werror>)
 include(cmake/checks.cmake)
 include(cmake/layers.cmake)
 add_subdirectory(src)
+add_subdirectory(packaging)
 add_subdirectory(examples)
 
 enable_testing()

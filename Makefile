@@ -12,8 +12,7 @@ MAKEFLAGS += --no-print-directory
 # $(call provide,GROUP...) installs what is missing. CMake remembers what it did not find, so it starts over.
 provide = scripts/setup --check $(1) 2>/dev/null || { scripts/setup $(1) && rm -f $(BUILD)/CMakeCache.txt; }
 
-.PHONY: fuzz sweep
-.PHONY: all configure demo test lint bench soak reference install clean
+.PHONY: all configure demo test lint bench soak fuzz sweep reference product install package clean
 .NOTPARALLEL:
 
 all: configure
@@ -34,7 +33,7 @@ demo:
 	@scripts/demo $(BUILD)
 
 test:
-	@$(call provide,build extras test)
+	@$(call provide,build extras package test)
 	@scripts/setup reference ucc
 	@$(MAKE) all
 	@ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error \
@@ -74,9 +73,18 @@ sweep:
 	@$(MAKE) all >&2
 	@KEEL_BUILD=$(abspath $(BUILD)) $(PYTHON) -B tests/job/sweep.py --jobs $(JOBS) $(SWEEP_FLAGS)
 
-install: all
-	mkdir -p $(DESTDIR)$(PREFIX)
-	cp -RP --preserve=timestamps --remove-destination $(addprefix $(BUILD)/,bin lib include) $(DESTDIR)$(PREFIX)
+product: configure
+	@MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOBS) --target product
+
+# The shell leaves the ~ of PREFIX=~/x alone, unless it is bash.
+install: product
+	@packaging/install $(BUILD) '$(DESTDIR)$(if $(filter ~%,$(firstword $(PREFIX))),$(subst ~,$(HOME),$(PREFIX)),$(PREFIX))'
+	@echo 'Keel is in $(DESTDIR)$(PREFIX). Put its bin in your PATH, and try: keel doctor'
+
+package:
+	@$(call provide,build extras package)
+	@$(MAKE) product
+	@packaging/package $(BUILD) $(BUILD)/packages
 
 clean:
 	rm -rf $(BUILD)

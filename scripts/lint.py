@@ -18,7 +18,7 @@ from xml.etree import ElementTree
 
 import tally
 
-SOURCES = [Path(name) for name in ("src", "tests", "examples", "bench", "scripts", ".ci")]
+SOURCES = [Path(name) for name in ("src", "tests", "examples", "bench", "scripts", "packaging", ".ci")]
 
 Command = list[str]
 

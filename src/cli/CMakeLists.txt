@@ -6,6 +6,7 @@ target_link_libraries(keel_cli PUBLIC keel_job)
 add_executable(keel-command main.c)
 target_link_libraries(keel-command PRIVATE keel_cli)
 add_dependencies(keel-command keel-aggregator)
-set_target_properties(keel-command PROPERTIES OUTPUT_NAME keel)
+# The tarball puts there the libraries that a host may lack.
+set_target_properties(keel-command PROPERTIES OUTPUT_NAME keel BUILD_RPATH "$ORIGIN/../lib/keel")
 
 add_subdirectory(manual)
