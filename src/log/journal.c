@@ -83,7 +83,10 @@ bool keel_journal_note_frame(struct keel_journal *journal, const struct keel_inp
     if (!entry)
         return false;
     memcpy(entry->body, &journal->tick, sizeof journal->tick);
-    memcpy(entry->body + sizeof journal->tick, input->frame, frame_bytes);
+    /* All but its mark. That has the key of this rank's channel to itself, which may get this memory next. */
+    char *copy = memset(entry->body + sizeof journal->tick, 0, sizeof entry->mark);
+    memcpy(copy + sizeof entry->mark, (const char *)input->frame + sizeof entry->mark,
+           frame_bytes - sizeof entry->mark);
     keel_log_commit(journal->log, journal->inputs, body_bytes, KEEL_JOURNAL_UNIT, KEEL_INPUT_FETCH,
                     (uint32_t)input->peer);
     keel_journal_count_record(journal);

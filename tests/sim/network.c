@@ -115,7 +115,7 @@ static enum keel_send_outcome send_to(struct keel_transport *transport, int peer
     if (faults_befall(world.scenario.break_odds)) {
         lose_some(flight.from, peer);
         connection->health = BROKEN_UNNOTICED;
-        if (one_in(1))
+        if (one_in(2))
             notice_break(endpoint, connection);
         TRACE("loses its connection to rank %d%s", peer,
               connection->health == BROKEN_UNNOTICED ? ", unnoticed" : "");

@@ -68,7 +68,7 @@ static struct scenario choose_scenario(int ranks)
     it.turn_bits = (unsigned)PICK(7, 9, 11, 11);
     it.faults = (unsigned)PICK(0, 1, 1, 2, 2, 3, 3, 4, 6, 10);
     it.break_odds = (unsigned)PICK(0, 0, 100, 10);
-    it.loss_odds = (unsigned)PICK(0, 0, 0, 0);
+    it.loss_odds = (unsigned)PICK(0, 0, 100, 10);
     it.refusal_odds = (unsigned)PICK(0, 20, 3);
     it.disk_odds = (unsigned)PICK(0, 0, 0, 40, 6);
     it.memory_odds = one_in(30) ? 4 : 0;

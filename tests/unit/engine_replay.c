@@ -41,6 +41,20 @@ static void another_message_is_divergence(void **state)
     world_fini(&world);
 }
 
+static void a_journalled_frame_cannot_pass_for_a_record(void **state)
+{
+    (void)state;
+    start_world();
+    struct keel_journal *journal = &world.engines[0].journal;
+    const struct keel_record_header frame = {.mark = keel_segment_key(0, 0) + KEEL_LINE_BYTES, .kind = 1};
+    assert_true(keel_journal_note(journal, &(struct keel_input){KEEL_INPUT_FETCH, 1, &frame}));
+    const char *segment =
+        keel_arena_segment(&world.arena, 0, journal->log->streams[journal->inputs].newest_slot);
+    assert_non_null(memmem(segment, KEEL_KIB, &frame.size, sizeof frame - sizeof frame.mark));
+    assert_null(memmem(segment, KEEL_KIB, &frame.mark, sizeof frame.mark));
+    world_fini(&world);
+}
+
 static void a_message_left_out_is_divergence(void **state)
 {
     (void)state;
@@ -79,6 +93,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(another_message_is_divergence),
+        cmocka_unit_test(a_journalled_frame_cannot_pass_for_a_record),
         cmocka_unit_test(a_message_left_out_is_divergence),
         cmocka_unit_test(readings_come_back_at_their_ticks),
     };
