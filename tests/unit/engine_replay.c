@@ -46,11 +46,12 @@ static void a_journalled_frame_cannot_pass_for_a_record(void **state)
     (void)state;
     start_world();
     struct keel_journal *journal = &world.engines[0].journal;
-    const struct keel_record_header frame = {.mark = keel_segment_key(0, 0) + KEEL_LINE_BYTES, .kind = 1};
+    const struct keel_record_header frame = {.mark = keel_segment_key(0, 0) + KEEL_LINE_BYTES,
+                                             .stamp = 0x12345678};
     assert_true(keel_journal_note(journal, &(struct keel_input){KEEL_INPUT_FETCH, 1, &frame}));
     const char *segment =
         keel_arena_segment(&world.arena, 0, journal->log->streams[journal->inputs].newest_slot);
-    assert_non_null(memmem(segment, KEEL_KIB, &frame.size, sizeof frame - sizeof frame.mark));
+    assert_non_null(memmem(segment, KEEL_KIB, &frame.stamp, sizeof frame.stamp));
     assert_null(memmem(segment, KEEL_KIB, &frame.mark, sizeof frame.mark));
     world_fini(&world);
 }
