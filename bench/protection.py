@@ -173,7 +173,7 @@ def losses(rig: Rig) -> None:
     for name in interleaved(list(ways), rig.rounds):
         samples[name].append(loss(rig, *ways[name]))
     print(
-        f"Seconds for `heat {' '.join(LOSS_ARGUMENTS)}`, with a checkpoint every {LOSS_INTERVAL_SECONDS:g} s\n"
+        f"Seconds for `heat {' '.join(LOSS_ARGUMENTS)}`, with a checkpoint each {LOSS_INTERVAL_SECONDS:g} s\n"
         f"and one rank killed after {LOSS_KILL_SECONDS:g} s. Processor time is that of the whole job.\n"
     )
     print_table(

@@ -25,9 +25,14 @@ static struct keel_request *receive_at(struct keel_link *link)
     return KEEL_CONTAINER_OF(link, struct keel_request, link);
 }
 
-static struct keel_message *message_at(struct keel_link *link, int kind)
+static struct keel_message *message_at(struct keel_link *link)
 {
-    return KEEL_CONTAINER_OF(link - kind, struct keel_message, links);
+    return KEEL_CONTAINER_OF(link, struct keel_message, link);
+}
+
+static struct keel_message *message_filed_at(struct keel_link *link, int kind)
+{
+    return KEEL_CONTAINER_OF(link - kind, struct keel_message, filed);
 }
 
 static struct keel_envelope receive_key(struct keel_link *link, int kind)
@@ -38,7 +43,7 @@ static struct keel_envelope receive_key(struct keel_link *link, int kind)
 
 static struct keel_envelope message_key(struct keel_link *link, int kind)
 {
-    return widen(message_at(link, kind)->envelope, kind);
+    return widen(message_filed_at(link, kind)->envelope, kind);
 }
 
 static struct keel_link *bucket_of(const struct keel_index *index, struct keel_envelope key)
@@ -53,7 +58,9 @@ static bool make_room(struct keel_index *index, size_t entries, key_fn *key, int
 {
     if (entries < index->bucket_count)
         return true;
-    struct keel_index wider = {.bucket_count = index->bucket_count ? 4 * index->bucket_count : FIRST_BUCKETS};
+    struct keel_index wider = {.bucket_count = FIRST_BUCKETS};
+    while (wider.bucket_count <= entries)
+        wider.bucket_count *= 4;
     wider.buckets = calloc(wider.bucket_count, sizeof *wider.buckets);
     if (!wider.buckets)
         return index->bucket_count > 0;
@@ -84,12 +91,15 @@ static struct keel_link *look_up(const struct keel_index *index, struct keel_env
 /* Indexes the recent receives before `end`. */
 static void index_receives(struct keel_matcher *matcher, const struct keel_link *end)
 {
+    if (!matcher->indexed_receives)
+        matcher->receive_kinds = 0;
     while (matcher->recent_receives.next != end &&
            make_room(&matcher->receives, matcher->indexed_receives, receive_key, 0)) {
         struct keel_request *receive = receive_at(matcher->recent_receives.next);
         keel_list_remove(&receive->link);
         keel_list_append(bucket_of(&matcher->receives, receive->envelope), &receive->link);
         receive->ticket = ++matcher->receive_order;
+        matcher->receive_kinds |= 1U << kind_of(receive->envelope);
         matcher->indexed_receives++;
     }
 }
@@ -98,6 +108,8 @@ struct keel_request *keel_match_search_receives(struct keel_matcher *matcher, st
 {
     struct keel_request *oldest = NULL;
     for (int kind = 0; kind < KEEL_PATTERN_KINDS && matcher->indexed_receives; kind++) {
+        if (!(matcher->receive_kinds >> kind & 1))
+            continue;
         struct keel_link *link = look_up(&matcher->receives, widen(envelope, kind), receive_key, 0);
         if (link && (!oldest || receive_at(link)->ticket < oldest->ticket))
             oldest = receive_at(link);
@@ -114,59 +126,99 @@ struct keel_request *keel_match_search_receives(struct keel_matcher *matcher, st
     return link == end ? NULL : receive_at(link);
 }
 
+static bool files_by(const struct keel_matcher *matcher, int kind)
+{
+    return matcher->message_kinds >> kind & 1;
+}
+
+static void file_message(struct keel_matcher *matcher, struct keel_message *message, int kind)
+{
+    keel_list_append(bucket_of(&matcher->messages[kind], widen(message->envelope, kind)),
+                     &message->filed[kind]);
+}
+
+/* Returns false if there is no memory for that. */
+static bool start_filing_by(struct keel_matcher *matcher, int kind)
+{
+    if (files_by(matcher, kind))
+        return true;
+    if (!make_room(&matcher->messages[kind], matcher->indexed_messages, message_key, kind))
+        return false;
+    matcher->message_kinds |= 1U << kind;
+    KEEL_LIST_EACH(link, &matcher->older_messages)
+        file_message(matcher, message_at(link), kind);
+    return true;
+}
+
 /* Indexes the recent messages before `end`. */
 static void index_messages(struct keel_matcher *matcher, const struct keel_link *end)
 {
     while (matcher->recent_messages.next != end) {
+        struct keel_message *message = message_at(matcher->recent_messages.next);
         for (int kind = 0; kind < KEEL_PATTERN_KINDS; kind++)
-            if (!make_room(&matcher->messages[kind], matcher->indexed_messages, message_key, kind))
-                return;
-        struct keel_message *message = message_at(matcher->recent_messages.next, 0);
-        keel_list_remove(&message->links[0]);
-        for (int kind = 0; kind < KEEL_PATTERN_KINDS; kind++)
-            keel_list_append(bucket_of(&matcher->messages[kind], widen(message->envelope, kind)),
-                             &message->links[kind]);
+            if (files_by(matcher, kind)) {
+                make_room(&matcher->messages[kind], matcher->indexed_messages, message_key, kind);
+                file_message(matcher, message, kind);
+            }
+        keel_list_remove(&message->link);
+        keel_list_append(&matcher->older_messages, &message->link);
         message->indexed = true;
         matcher->indexed_messages++;
     }
 }
 
+/* The first that matches, or the list's end. */
+static struct keel_link *scan_messages(struct keel_link *list, struct keel_envelope pattern, size_t *passed)
+{
+    struct keel_link *link = list->next;
+    for (; link != list && !keel_matches(pattern, message_at(link)->envelope); link = link->next)
+        ++*passed;
+    return link;
+}
+
+static struct keel_message *search_older_messages(struct keel_matcher *matcher, struct keel_envelope pattern)
+{
+    const int kind = kind_of(pattern);
+    if (start_filing_by(matcher, kind)) {
+        struct keel_link *link = look_up(&matcher->messages[kind], pattern, message_key, kind);
+        return link ? message_filed_at(link, kind) : NULL;
+    }
+    size_t passed = 0;
+    struct keel_link *link = scan_messages(&matcher->older_messages, pattern, &passed);
+    return link == &matcher->older_messages ? NULL : message_at(link);
+}
+
 struct keel_message *keel_match_search_messages(struct keel_matcher *matcher, struct keel_envelope pattern)
 {
-    if (matcher->indexed_messages) {
-        const int kind = kind_of(pattern);
-        struct keel_link *link = look_up(&matcher->messages[kind], pattern, message_key, kind);
-        if (link)
-            return message_at(link, kind);
-    }
-    struct keel_link *const end = &matcher->recent_messages, *link = end->next;
+    struct keel_message *older = matcher->indexed_messages ? search_older_messages(matcher, pattern) : NULL;
+    if (older)
+        return older;
     size_t passed = 0;
-    for (; link != end && !keel_matches(pattern, message_at(link, 0)->envelope); link = link->next)
-        passed++;
+    struct keel_link *link = scan_messages(&matcher->recent_messages, pattern, &passed);
     if (passed > PASSES_BEFORE_INDEXING)
         index_messages(matcher, link);
-    return link == end ? NULL : message_at(link, 0);
+    return link == &matcher->recent_messages ? NULL : message_at(link);
 }
 
 void keel_match_remove_message(struct keel_matcher *matcher, struct keel_message *message)
 {
-    for (int kind = 0; kind < (message->indexed ? KEEL_PATTERN_KINDS : 1); kind++)
-        keel_list_remove(&message->links[kind]);
-    matcher->indexed_messages -= message->indexed;
-}
-
-/* Every waiting message is in exactly one of lists 0 to messages[0].bucket_count, by its first link. */
-static struct keel_link *message_list(struct keel_matcher *matcher, size_t number)
-{
-    return number ? &matcher->messages[0].buckets[number - 1] : &matcher->recent_messages;
+    keel_list_remove(&message->link);
+    if (!message->indexed)
+        return;
+    for (int kind = 0; kind < KEEL_PATTERN_KINDS; kind++)
+        if (files_by(matcher, kind))
+            keel_list_remove(&message->filed[kind]);
+    if (!--matcher->indexed_messages)
+        matcher->message_kinds = 0;
 }
 
 struct keel_message *keel_match_ticket(struct keel_matcher *matcher, int peer, uint64_t ticket)
 {
-    for (size_t i = 0; i <= matcher->messages[0].bucket_count; i++)
-        KEEL_LIST_EACH(link, message_list(matcher, i))
-            if (message_at(link, 0)->peer == peer && message_at(link, 0)->ticket == ticket)
-                return message_at(link, 0);
+    struct keel_link *const lists[] = {&matcher->older_messages, &matcher->recent_messages};
+    for (size_t i = 0; i < KEEL_COUNT_OF(lists); i++)
+        KEEL_LIST_EACH(link, lists[i])
+            if (message_at(link)->peer == peer && message_at(link)->ticket == ticket)
+                return message_at(link);
     return NULL;
 }
 
@@ -175,13 +227,15 @@ void keel_matcher_init(struct keel_matcher *matcher)
     *matcher = (struct keel_matcher){0};
     keel_list_init(&matcher->recent_receives);
     keel_list_init(&matcher->recent_messages);
+    keel_list_init(&matcher->older_messages);
 }
 
 void keel_matcher_fini(struct keel_matcher *matcher)
 {
-    for (size_t i = 0; i <= matcher->messages[0].bucket_count; i++)
-        KEEL_LIST_EACH(link, message_list(matcher, i))
-            free(message_at(link, 0));
+    KEEL_LIST_EACH(link, &matcher->older_messages)
+        free(message_at(link));
+    KEEL_LIST_EACH(link, &matcher->recent_messages)
+        free(message_at(link));
     for (int kind = 0; kind < KEEL_PATTERN_KINDS; kind++)
         free(matcher->messages[kind].buckets);
     free(matcher->receives.buckets);

@@ -16,11 +16,14 @@ struct keel_index {
 };
 
 struct keel_matcher {
-    struct keel_link recent_receives, recent_messages;
+    struct keel_link recent_receives, recent_messages, older_messages;
     size_t indexed_receives, indexed_messages;
+    /* Bits for the kinds of pattern that the indexed receives have, and that the older messages are filed by.
+     * Few programs use more than one. */
+    unsigned receive_kinds, message_kinds;
     uint64_t receive_order;
     struct keel_index receives;                     /* by pattern */
-    struct keel_index messages[KEEL_PATTERN_KINDS]; /* by each of the patterns that would match */
+    struct keel_index messages[KEEL_PATTERN_KINDS]; /* by the pattern of that kind that would match */
 };
 
 void keel_matcher_init(struct keel_matcher *matcher);
@@ -73,7 +76,7 @@ static inline struct keel_request *keel_match_receive(struct keel_matcher *match
 static inline void keel_match_add_message(struct keel_matcher *matcher, struct keel_message *message)
 {
     message->indexed = false;
-    keel_list_append(&matcher->recent_messages, &message->links[0]);
+    keel_list_append(&matcher->recent_messages, &message->link);
 }
 
 static inline struct keel_message *keel_match_message(struct keel_matcher *matcher,

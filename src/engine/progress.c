@@ -43,7 +43,7 @@ void keel_engine_fini(struct keel_engine *engine)
     KEEL_LIST_EACH(link, &engine->stalled)
         keel_engine_drop_notices(KEEL_CONTAINER_OF(link, struct keel_peer, stalled_link));
     KEEL_LIST_EACH(link, &engine->spare_messages)
-        free(KEEL_CONTAINER_OF(link, struct keel_message, links));
+        free(KEEL_CONTAINER_OF(link, struct keel_message, link));
     keel_matcher_fini(&engine->matcher);
     keel_log_fini(&engine->log);
     free(engine->tickets.slots);

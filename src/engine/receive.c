@@ -3,8 +3,9 @@
 
 #include "engine/state.h"
 
-/* Short messages that arrive early reuse their memory, so that they cost no allocation. */
-enum { SPARE_PAYLOAD_BYTES = 256, MOST_SPARE_MESSAGES = 1024 };
+/* Short messages that arrive early reuse a few roomy places, so that they cost no allocation. In a longer
+ * queue they take no more memory than they need. */
+enum { SPARE_PAYLOAD_BYTES = 256, MOST_ROOMY_MESSAGES = 1024 };
 
 static size_t payload_bytes(enum keel_frame_kind kind, size_t message_bytes)
 {
@@ -13,12 +14,19 @@ static size_t payload_bytes(enum keel_frame_kind kind, size_t message_bytes)
 
 static struct keel_message *message_create(struct keel_engine *engine, size_t bytes)
 {
-    if (bytes > SPARE_PAYLOAD_BYTES || !engine->spare_message_count)
-        return malloc(sizeof(struct keel_message) + keel_max(bytes, SPARE_PAYLOAD_BYTES));
-    struct keel_link *link = engine->spare_messages.previous;
-    keel_list_remove(link);
-    engine->spare_message_count--;
-    return KEEL_CONTAINER_OF(link, struct keel_message, links);
+    const bool is_short = bytes <= SPARE_PAYLOAD_BYTES;
+    if (is_short && !keel_list_empty(&engine->spare_messages)) {
+        struct keel_link *link = engine->spare_messages.previous;
+        keel_list_remove(link);
+        return KEEL_CONTAINER_OF(link, struct keel_message, link);
+    }
+    const bool roomy = is_short && engine->roomy_messages < MOST_ROOMY_MESSAGES;
+    struct keel_message *message = malloc(sizeof *message + (roomy ? SPARE_PAYLOAD_BYTES : bytes));
+    if (message) {
+        message->roomy = roomy;
+        engine->roomy_messages += roomy;
+    }
+    return message;
 }
 
 static void message_destroy(struct keel_engine *engine, struct keel_message *message)
@@ -26,13 +34,10 @@ static void message_destroy(struct keel_engine *engine, struct keel_message *mes
     struct keel_peer *peer = &engine->peers[message->peer];
     if (peer->inflow_message == message)
         peer->inflow_message = NULL;
-    if (payload_bytes(message->kind, message->bytes) > SPARE_PAYLOAD_BYTES ||
-        engine->spare_message_count == MOST_SPARE_MESSAGES) {
+    if (message->roomy)
+        keel_list_append(&engine->spare_messages, &message->link);
+    else
         free(message);
-        return;
-    }
-    keel_list_append(&engine->spare_messages, &message->links[0]);
-    engine->spare_message_count++;
 }
 
 static inline void fill(struct keel_request *receive, const char *piece, size_t bytes)

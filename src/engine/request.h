@@ -53,10 +53,11 @@ struct keel_message {
 
     /* The engine's own. */
     uint8_t kind;
-    bool indexed;
+    bool indexed, roomy;
     uint64_t ticket;
     size_t arrived;
-    struct keel_link links[KEEL_PATTERN_KINDS];
+    struct keel_link link; /* in order of arrival */
+    struct keel_link filed[KEEL_PATTERN_KINDS];
     char payload[];
 };
 

@@ -55,7 +55,7 @@ struct keel_engine {
     struct keel_link stalled;  /* peers */
     struct keel_tickets tickets;
     struct keel_link spare_messages;
-    size_t spare_message_count;
+    size_t roomy_messages; /* spare or in use */
 
     /* The channels that come in. Their order is not deterministic, and only steers live polling. */
     int *polled;
