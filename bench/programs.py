@@ -28,11 +28,11 @@ fix 1 all nve
 thermo 500
 run {steps}
 """
-LIQUID_STEPS = 5000
+LIQUID_STEPS = 3500
 
 # The tester has room for small matrices only, so it factors many. Its condition estimates are off, since they
 # read an unset variable.
-LU_SIZES = range(560, 580)
+LU_SIZES = range(660, 680)
 LU_BLOCKS = range(2, 42, 2)
 
 
