@@ -177,14 +177,20 @@ void keel_fate_aborted(struct keel_recovery *recovery, const struct keel_event *
     keel_recovery_end(recovery, KEEL_OUTCOME_ENDED, failure_status(event->status));
 }
 
-/* Counts a death, and returns whether the rank has died too often to try again. */
-static bool is_hopeless(struct keel_recovery_rank *place, enum keel_rank_state state,
-                        const struct keel_event *event)
+static void note_progress(struct keel_recovery_rank *place, enum keel_rank_state state,
+                          const struct keel_event *event)
 {
     const bool ran = state != KEEL_RANK_STARTING && state != KEEL_RANK_RESTORING;
     if (ran && event->log.records != place->records)
         place->fruitless_deaths = 0;
     place->records = event->log.records;
+}
+
+/* Counts a death, and returns whether the rank has died too often to try again. */
+static bool is_hopeless(struct keel_recovery_rank *place, enum keel_rank_state state,
+                        const struct keel_event *event)
+{
+    note_progress(place, state, event);
     place->fruitless_deaths += !event->by_keel;
     return place->fruitless_deaths >= MOST_FRUITLESS_DEATHS;
 }
@@ -247,6 +253,8 @@ void keel_fate_killed(struct keel_recovery *recovery, const struct keel_event *e
     const bool recoverable = is_recoverable(event->signal);
     keel_recovery_set_state(recovery, event->rank, KEEL_RANK_GONE);
     keel_round_forget(recovery, event->rank);
+    if (recovery->phase == KEEL_JOB_ROLLING_BACK)
+        note_progress(place, state, event);
     if (recovery->phase != KEEL_JOB_RUNNING) {
         /* Once all have parked the result stands, unless it is a wrapper that crashes. */
         if (recovery->phase != KEEL_JOB_EXITING || !recoverable)

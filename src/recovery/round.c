@@ -147,6 +147,9 @@ void keel_round_committed(struct keel_recovery *recovery, uint64_t bytes)
     recovery->committed_ns = recovery->now_ns;
     recovery->checkpoint_coverable = recovery->round_coverable;
     recovery->rollbacks_since_commit = 0;
+    /* An aggregator that no group uses has no other progress to show. */
+    for (int last = 1; last <= recovery->config.aggregators; last++)
+        recovery->ranks[recovery->config.ranks - last].fruitless_deaths = 0;
     recovery->round = KEEL_ROUND_NONE;
     recovery->round_failed = false;
     learn_cost(recovery, cost_ns, bytes);

@@ -300,6 +300,22 @@ static void progress_forgives_earlier_deaths(void **state)
     assert_true(!DID(REPLAY) && strstr(DID(SAY)->text, "5 times"));
 }
 
+static void progress_that_a_rollback_undoes_forgives_them_too(void **state)
+{
+    (void)state;
+    start(KEEL_PROTECT_CHECKPOINT, 0);
+    for (int round = 0; round < 6; round++) {
+        kill_rank(1, 1);
+        kill_rank(0, 1);
+        bury_the_rest();
+        assert_non_null(DID(START));
+        kill_rank(0, 0);
+        bury_the_rest();
+        assert_non_null(DID(START));
+        send_all(KEEL_EVENT_CAUGHT_UP);
+    }
+}
+
 static void files_or_windows_can_forbid_a_replay(void **state)
 {
     (void)state;
@@ -523,6 +539,7 @@ int main(void)
         cmocka_unit_test(divergence_rolls_back_once),
         cmocka_unit_test(each_rollback_brings_the_next_checkpoint_nearer),
         cmocka_unit_test(progress_forgives_earlier_deaths),
+        cmocka_unit_test(progress_that_a_rollback_undoes_forgives_them_too),
         cmocka_unit_test(files_or_windows_can_forbid_a_replay),
         cmocka_unit_test(an_exposure_costs_cover_but_bars_no_replay_by_itself),
         cmocka_unit_test(a_checkpoint_ends_an_exposure_sooner_the_rarer_they_are),
