@@ -363,6 +363,14 @@ void keel_wire_pump(struct keel_engine *engine)
     receive(engine, PACKETS_PER_PUMP);
 }
 
+bool keel_wire_delivered(struct keel_engine *engine)
+{
+    KEEL_LIST_EACH(link, &engine->wire.used)
+        if (peer_using(link)->line.doubt.open && !atomic_load(&peer_using(link)->bell->finished))
+            return false;
+    return true;
+}
+
 static void owe_credit(struct keel_engine *engine, struct keel_peer *peer)
 {
     peer->line.credit_due = engine->wire.backlog = true;

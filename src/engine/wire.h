@@ -66,6 +66,9 @@ void keel_wire_pump(struct keel_engine *engine);
  * too. */
 void keel_wire_check(struct keel_engine *engine);
 
+/* Whether each peer has all that was sent to it, or has finished. */
+bool keel_wire_delivered(struct keel_engine *engine);
+
 /* For the engine. */
 void keel_wire_init(struct keel_engine *engine);
 void keel_wire_wrote(struct keel_engine *engine, int rank, bool more_follow);

@@ -35,6 +35,8 @@ struct keel_bell {
     uint32_t far;
     /* Raised by the agent after it has written a struct keel_whereabouts. */
     _Atomic uint32_t moves;
+    /* Of a far rank: it has closed all its interfaces, and so needs no more frames. The agent writes it. */
+    _Atomic uint32_t finished;
     /* The fields of struct keel_hearing. The rank writes them twice a second, and the agent passes them on.
      */
     _Atomic uint32_t listened_ms;

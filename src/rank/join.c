@@ -212,9 +212,12 @@ int keel_rank_host(int rank)
 void keel_rank_may_exit(bool may)
 {
     static unsigned open_interfaces;
+    const bool closes_last = may && open_interfaces == 1;
     open_interfaces = may ? open_interfaces - (open_interfaces > 0) : open_interfaces + 1;
     keel_process.may_exit = !open_interfaces;
     keel_agent_send((struct keel_link_message){.kind = KEEL_LINK_MAY_EXIT, .status = !open_interfaces}, NULL);
+    if (closes_last && keel_process.networked)
+        keel_network_deliver();
 }
 
 void keel_rank_abort(int status, const char *reason)

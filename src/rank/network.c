@@ -114,6 +114,21 @@ void keel_network_linger(void)
     errno = kept_errno;
 }
 
+/* A process that ends by _exit takes with it what the library and the kernel have yet to deliver. This takes
+ * no input, so a replay need not repeat it. */
+void keel_network_deliver(void)
+{
+    struct keel_engine *engine = &keel_process.engine;
+    const int kept_errno = errno;
+    keel_process_attend();
+    while (engine->wire.online && !keel_wire_delivered(engine)) {
+        keel_wire_pump(engine);
+        keel_network_sleep(BACKLOG_SLEEP_NS);
+        keel_process_attend();
+    }
+    errno = kept_errno;
+}
+
 void keel_network_sleep(uint64_t timeout_ns)
 {
     const struct keel_wire *wire = &keel_process.engine.wire;

@@ -89,6 +89,7 @@ void keel_network_attend(void);
 bool keel_network_owns(int fd); /* whether a transport's library made this socket; raw system calls only */
 void keel_network_claim(int fd);
 void keel_network_linger(void);
+void keel_network_deliver(void);
 void keel_network_sleep(uint64_t timeout_ns);
 
 /* shared.c */

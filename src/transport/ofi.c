@@ -382,6 +382,8 @@ static enum keel_status ofi_open(struct keel_carrier *carrier, const struct keel
         /* The pools of ofi_rxm, which every image holds, are a thousand buffers each. */
         "FI_OFI_RXM_BUFFER_SIZE=1024", "FI_OFI_RXM_MSG_RX_SIZE=128", "FI_OFI_RXM_RX_SIZE=1024",
         "FI_OFI_RXM_TX_SIZE=1024",
+        /* So is that of tcp, for tagged messages that come early. Keel sends none. */
+        "FI_TCP_MAX_RX_SIZE=256",
         /* It crashes if a connection ends in the middle of a message that it has cut into segments. */
         "FI_OFI_RXM_SAR_LIMIT=1024", NULL};
     struct ofi *ofi = calloc(1, sizeof *ofi + (size_t)options->ranks * sizeof *ofi->peers);

@@ -190,13 +190,28 @@ def disturbed(
     assert not [event for event in result.named("rollback") if "diverged" in event["cause"]], result.stderr
 
 
+def take_host_away(victim: Victim, cluster: Cluster, chance: random.Random) -> None:
+    """A shutdown needs no wait for the timeout, and is a loss like any other from then on."""
+    host = chance.choice(HOSTS[:2])
+    if chance.randrange(2):
+        cluster.ask(victim.job, "evacuate", host)
+    else:
+        cluster.signal(host, signal.SIGTERM)
+    victim.wait(lambda: victim.counts["moved"], f"the move from {host}")
+    victim.wait_for_progress()
+
+
 def soak_job(folder: Path, kind: Kind, seed: int, kills: int) -> Counter[str]:
     """Returns how often each event came, and "kills"."""
     chance = random.Random(seed)
     ranks = chance.choice((3, 4) if kind.needs_hosts else (2, 3, 4, 5))
-    options = chance.choice((("--log-limit=2M",), ("--log-limit=32M",)))
-    interval = f"--checkpoint-every={chance.choice((5, 30, 100))}ms"
-    evacuation = chance.randrange(2 * kills)
+    options = [chance.choice(("--log-limit=2M", "--log-limit=32M"))]
+    if kind.needs_hosts and chance.randrange(2):
+        options.append(f"--store={folder / 'store'}")  # which all hosts see, unlike the default one
+    interval = f"--checkpoint-every={chance.choice((10, 50, 100, 200))}ms"
+    # Only a checkpoint shows the progress of an aggregator that no group uses.
+    idlers = any(option.startswith("--aggregators") for option in kind.options)
+    departure = chance.randrange(kills)
     with disturbed(folder, kind, ranks, interval, *options) as (victim, cluster):
         victim.wait(lambda: victim.pids, "its first rank")
         checkpoints = kills_then = 0
@@ -205,11 +220,10 @@ def soak_job(folder: Path, kind: Kind, seed: int, kills: int) -> Counter[str]:
             victim.wait_for_progress()
             if victim.counts["checkpoint"] > checkpoints:
                 checkpoints, kills_then = victim.counts["checkpoint"], victim.counts["kills"]
-            elif victim.counts["kills"] - kills_then >= MOST_KILLS_TO_A_CHECKPOINT:
+            if idlers or victim.counts["kills"] - kills_then >= MOST_KILLS_TO_A_CHECKPOINT:
                 victim.wait_for_another("checkpoint")
-            if cluster and victim.counts["kills"] > evacuation and not victim.counts["moved"]:
-                cluster.ask(victim.job, "evacuate", chance.choice(HOSTS[:2]))
-                victim.follow()
+            if cluster and victim.counts["kills"] > departure and not victim.counts["moved"]:
+                take_host_away(victim, cluster, chance)
         # The last burst meets the ranks as they finish.
         steps = victim.permitted - 2
         victim.job.wait_until(lambda: victim.job.stdout.count("\n") >= steps, "its last steps")

@@ -70,6 +70,16 @@ def test_image_of_a_rank_that_has_not_reopened_its_transport(tmp_path_factory, t
     assert "warning" not in result.stderr
 
 
+@pytest.mark.parametrize("transport", SONAMES)
+def test_last_messages_leave_before_a_rank_quits(tmp_path_factory, tmp_path, transport):
+    """With no step, nearly all connections are made in MPI_Finalize, and _exit does not park."""
+    words = ("--hosts=one,two,spare", "--transport", transport, *ring("all:final:quit=0", ranks=5, steps=0))
+    with Cluster(tmp_path_factory.mktemp("cluster"), "head", "one", "two", "spare") as cluster:
+        cluster.run("two", *"tc qdisc add dev eth0 root tbf rate 100kbit burst 1600 limit 64k".split())
+        with cluster.job(tmp_path, "--protect=none", *words) as job:
+            assert_right(job.finish().stdout, ranks=5, steps=0)
+
+
 @pytest.mark.parametrize("later_checkpoint", [False, True])
 @pytest.mark.parametrize("transport", SONAMES)
 def test_rank_that_has_finished_is_restored(tmp_path_factory, tmp_path, transport, later_checkpoint):

@@ -89,6 +89,13 @@ static bool goes_stale(enum keel_event_kind kind)
            kind == KEEL_EVENT_SPILT;
 }
 
+static void publish(const struct keel_host *source, struct keel_note note, const struct keel_reader *body)
+{
+    KEEL_EACH_HOST(host, source->fleet)
+        if (host != source && host->ranks)
+            keel_courier_send(&host->courier, note, body->bytes, body->size);
+}
+
 static void hear_event(struct keel_host *host, struct keel_note note, struct keel_reader *body)
 {
     struct keel_fleet *fleet = host->fleet;
@@ -104,6 +111,9 @@ static void hear_event(struct keel_host *host, struct keel_note note, struct kee
         fleet->berths[event.rank].log = event.log;
     if (event.kind == KEEL_EVENT_KILLED || event.kind == KEEL_EVENT_EXITED)
         fleet->berths[event.rank].pid = 0;
+    if (event.kind == KEEL_EVENT_MAY_EXIT)
+        publish(host, (struct keel_note){KEEL_NOTE_MAY_EXIT, event.rank, (uint64_t)event.status},
+                &(struct keel_reader){0});
     if (note.number == fleet->era || !goes_stale(event.kind))
         keel_steps_hear(fleet->job, &event);
 }
@@ -121,13 +131,6 @@ static void check_transport(struct keel_fleet *fleet, struct keel_note address)
              (const char *)&address.number, first->rank, keel_host_of(fleet, first->rank)->name,
              (const char *)&first->number);
     keel_steps_fail(fleet->job, address.rank, 1, text);
-}
-
-static void publish(const struct keel_host *source, struct keel_note note, const struct keel_reader *address)
-{
-    KEEL_EACH_HOST(host, source->fleet)
-        if (host != source && host->ranks)
-            keel_courier_send(&host->courier, note, address->bytes, address->size);
 }
 
 static void hear_usage(struct keel_fleet *fleet, struct keel_note note, struct keel_reader *body)

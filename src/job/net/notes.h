@@ -37,8 +37,9 @@ enum keel_note_kind {
     KEEL_NOTE_ORDER, /* the era; a struct keel_order */
     KEEL_NOTE_SAVE,  /* the token; for each of the host's ranks, as a text, the store's file for its image */
     KEEL_NOTE_UNWRAP,
-    KEEL_NOTE_INPUT,  /* rank 0's incarnation; bytes, or none at the end */
-    KEEL_NOTE_FINISH, /* whether to wait for the last output */
+    KEEL_NOTE_MAY_EXIT, /* 1 or 0, of a rank on another host */
+    KEEL_NOTE_INPUT,    /* rank 0's incarnation; bytes, or none at the end */
+    KEEL_NOTE_FINISH,   /* whether to wait for the last output */
 
     /* Both ways. */
     KEEL_NOTE_ADDRESS, /* the transport's name, cut to fit; for keel_keeper_publish */

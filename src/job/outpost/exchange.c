@@ -205,6 +205,10 @@ void keel_outpost_hear(struct keel_outpost *outpost, struct keel_note note, stru
         if (keel_agent_keeper(outpost->agent))
             keel_keeper_publish(keel_agent_keeper(outpost->agent), note.rank, body->bytes, body->size);
         break;
+    case KEEL_NOTE_MAY_EXIT:
+        if (keel_agent_keeper(outpost->agent))
+            keel_arena_bell(keel_agent_keeper(outpost->agent)->arena, note.rank)->finished = note.number;
+        break;
     case KEEL_NOTE_ORIGIN:
         keel_agent_load_origin(outpost->agent, note.rank, body);
         break;

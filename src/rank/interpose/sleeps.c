@@ -145,6 +145,9 @@ int epoll_pwait(int epfd, struct epoll_event *events, int maxevents, int timeout
 
 int epoll_wait(int epfd, struct epoll_event *events, int maxevents, int timeout)
 {
+    /* The transports poll with this, and it cannot be interrupted. */
+    if (!timeout)
+        return KEEL_NEXT(epoll_wait)(epfd, events, maxevents, 0);
     return epoll_pwait(epfd, events, maxevents, timeout, NULL);
 }
 
