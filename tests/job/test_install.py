@@ -112,7 +112,7 @@ def test_the_tarball_survives_a_kill_and_brings_its_libraries(packages, tmp_path
     output("tar", "-xf", packages / f"keel-{VERSION}-linux-x86_64.tar.gz", cwd=tmp_path)
     tree = tmp_path / f"keel-{VERSION}"
     assert_survives_a_kill(tmp_path, tree / "bin")
-    foreign = re.findall(r"(lib[a-z]+)\S* => (?!%s)" % re.escape(str(tree)), output("ldd", tree / "bin/keel"))
+    foreign = re.findall(rf"(lib[a-z]+)\S* => (?!{re.escape(str(tree))})", output("ldd", tree / "bin/keel"))
     assert set(foreign) <= {"libc", "libm", "libudev"}
     assert (tree / "share/doc/keel/bundled/libhwloc").is_file()
 

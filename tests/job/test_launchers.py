@@ -13,8 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from cluster import Cluster, obstacle, tool
-from harness import BUILD, KEEL, Job, keel, wait_until
+from cluster import TOOLS, Cluster, obstacle, tool
+from harness import BUILD, KEEL, ROOT, Job, keel, wait_until
+from manual import put_simulation, scripts_of
 from steering import assert_right, open_gate, ring, wait_at
 
 needs_hosts = pytest.mark.skipif(bool(obstacle()), reason=str(obstacle()))
@@ -157,6 +158,24 @@ def test_slurm_allocation(cluster, tmp_path):
         job.wait_event("moved", to="spare")
         open_gate(tmp_path, 5)
         assert_right(job.finish().stdout, ranks=4)
+    assert_batch_script_goes_on(cluster, slurm, tmp_path)
+
+
+def assert_batch_script_goes_on(cluster, slurm, folder):
+    """The manual's, submitted twice, with the signal that Slurm sends before the time limit."""
+    (folder / "simulation.sh").write_text(scripts_of(ROOT / "docs/slurm.md")[0])
+    put_simulation(folder, shlex.join(map(str, ring("0:7:gate")[2:])))
+    pins = ("UCX_TLS=tcp,self", "UCX_NET_DEVICES=eth0", "FI_TCP_IFACE=eth0")
+    there = (*slurm, "env", "-C", folder, f"PATH={KEEL.parent}:{TOOLS}", *pins)
+    submit = (*there, "sbatch", "--parsable", "--output=said", "--open-mode=append", "simulation.sh")
+    first = cluster.run("head", *submit).stdout.strip()
+    wait_until((folder / "7.0").exists, "the gate")
+    cluster.run("head", *slurm, "scancel", "--batch", "--signal=TERM", first)
+    wait_until(lambda: "suspended with status 75" in (folder / "said").read_text(), "the suspension")
+    open_gate(folder, 7)
+    cluster.run("head", *submit)
+    wait_until(lambda: "finished with status 0" in (folder / "said").read_text(), "the end")
+    assert_right((folder / "said").read_text(), ranks=4)
 
 
 def assert_refused(cluster, folder, host, cause, *words, status=1):

@@ -1,8 +1,8 @@
 """The manual's examples run, and its links, options and quotations are true.
 
-Every block fenced as sh is run, each page's in one new folder, in which ./simulation is a short MPI program and
-examples/ is the project's. An indented block needs what a test does not have, such as hosts, so only its commands
-and options are checked.
+Every block fenced as sh is run, each page's in one new folder, in which ./simulation is a short MPI program
+and examples/ is the project's. An indented block needs what a test does not have, such as hosts, so only its
+commands and options are checked.
 """
 
 import os
@@ -13,12 +13,12 @@ import subprocess
 import pytest
 
 from harness import BUILD, KEEL, PATIENCE_SECONDS, ROOT, keel, wait_until
+from manual import FENCED, put_simulation, scripts_of
 from steering import STEERED, STEPS, arrivals, assert_right, open_gate
 from toolchain import attempt, output
 
 DOCS = sorted((ROOT / "docs").glob("*.md"))
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *DOCS]
-FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 SHORT = f"'{BUILD}/examples/heat' 64 200"
 GATED = f"'{STEERED}' {STEPS} 64 0:5:gate"
@@ -33,15 +33,6 @@ keel() {
     command keel "$@"
 }
 """
-
-
-def scripts_of(page):
-    return [text for language, text in FENCED.findall(page.read_text()) if language == "sh"]
-
-
-def put_simulation(folder, command):
-    (folder / "simulation").write_text(f"#!/bin/sh\nexec {command}\n")
-    (folder / "simulation").chmod(0o755)
 
 
 def surroundings(folder):

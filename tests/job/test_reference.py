@@ -83,3 +83,11 @@ def test_a_setting_for_the_ranks_is_checked_and_reaches_them(tmp_path):
     assert run(tmp_path, *show).stdout == "unset\n"
     assert run(tmp_path, "--rdma", "off", *show, env={"KEEL_RDMA": "on"}).stdout == "off\n"
     assert "auto|on|off" in run(tmp_path, *show, env={"KEEL_RDMA": "maybe"}, status=2).stderr
+
+
+def test_no_variable_bypasses_the_table():
+    """But for those by which Keel's own processes talk."""
+    own = {"AGENT", "APPNUM", "FILES", "IMAGE", "INCARNATION", "JOB", "LIBRARIES", "RANK"}
+    sources = "".join(path.read_text() for path in (ROOT / "src").rglob("*.[ch]"))
+    named = set(re.findall(r'"KEEL_([A-Z_]+)"', sources))
+    assert named - set(re.findall(r"`KEEL_(\w+)", REFERENCE)) == own
