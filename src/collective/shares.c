@@ -4,8 +4,9 @@
 #include "collective/algorithms.h"
 
 #define LEAST_PIECE_BYTES (8 * KEEL_KIB)
-#define MOST_PIECE_BYTES (64 * KEEL_KIB)     /* the engine sends this much with no handshake */
-#define CACHED_PIECES_BYTES (512 * KEEL_KIB) /* a piece from every member should fit a core's cache */
+#define MOST_PIECE_BYTES (64 * KEEL_KIB)         /* the engine sends this much with no handshake */
+#define CACHED_PIECES_BYTES (512 * KEEL_KIB)     /* a piece from every member should fit a core's cache */
+#define MOST_CROWDED_PIECE_BYTES (16 * KEEL_KIB) /* since several members share that cache */
 
 struct shares {
     const char *operand;
@@ -35,6 +36,8 @@ static bool shares_init(struct shares *shares, struct keel_plan *plan, const cha
         shares->longest_bytes = keel_max(shares->longest_bytes, share_bytes);
     }
     size_t wanted_bytes = keel_min(keel_max(CACHED_PIECES_BYTES / size, LEAST_PIECE_BYTES), MOST_PIECE_BYTES);
+    if (keel_plan_is_crowded(plan))
+        wanted_bytes = keel_min(wanted_bytes, MOST_CROWDED_PIECE_BYTES);
     shares->piece_bytes =
         keel_max(keel_min(wanted_bytes, shares->longest_bytes) / element_bytes, 1) * element_bytes;
     shares->pieces = keel_plan_scratch(plan, size * shares->piece_bytes);
