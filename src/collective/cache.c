@@ -26,9 +26,10 @@ static inline bool fits(const struct keel_plan *plan, const struct keel_team *te
            same_buffer(&had->send, &wanted->send) && had->root == wanted->root &&
            had->flags == wanted->flags && had->combiner.apply == wanted->combiner.apply &&
            had->combiner.state == wanted->combiner.state &&
-           had->combiner.element_bytes == wanted->combiner.element_bytes && plan->reusable &&
-           plan->rank == team->rank && plan->size == team->local.size &&
-           plan->remote_size == team->remote.size && plan->placement == team->placement.key;
+           had->combiner.element_bytes == wanted->combiner.element_bytes &&
+           had->combiner.loose == wanted->combiner.loose && plan->reusable && plan->rank == team->rank &&
+           plan->size == team->local.size && plan->remote_size == team->remote.size &&
+           plan->placement == team->placement.key;
 }
 
 /* Tables are not kept, so a description that has one cannot be known again. */

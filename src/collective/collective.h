@@ -8,7 +8,7 @@
 #define KEEL_COLLECTIVE_COLLECTIVE_H
 
 #include "collective/team.h"
-#include "datatype/layout.h"
+#include "datatype/reduce.h"
 
 enum keel_collective_kind {
     KEEL_BARRIER,
@@ -63,7 +63,14 @@ struct keel_combiner {
     void (*apply)(const void *state, void *out, const void *left, const void *right, size_t count);
     const void *state; /* borrowed until the plan is released */
     size_t element_bytes;
+    bool loose; /* the operands may be read-only, and at any alignment */
 };
+
+static inline struct keel_combiner keel_combiner_of(const struct keel_reduction *reduction)
+{
+    return (struct keel_combiner){keel_reduction_apply, reduction, reduction->element_bytes,
+                                  reduction->kernel != NULL};
+}
 
 /* Indices in the team; a negative one is nobody. Read only while the plan is made. */
 struct keel_neighbours {

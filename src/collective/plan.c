@@ -9,7 +9,7 @@
 
 #define MOST_CACHED_PLAN_BYTES (4 * KEEL_MIB)
 
-enum { FIRST_STEP_ROOM = 16, TURNS_IN_FLIGHT = 16 };
+enum { FIRST_STEP_ROOM = 16, TURNS_IN_FLIGHT = 16, LEAST_FOLDED_BYTES = 1024 };
 
 static void add_step(struct keel_plan *plan, struct keel_step step)
 {
@@ -26,20 +26,20 @@ static void add_step(struct keel_plan *plan, struct keel_step step)
     plan->steps[plan->step_count++] = step;
 }
 
-static void add_message(struct keel_plan *plan, enum keel_step_kind kind, int peer, struct keel_data data)
+static void add_message(struct keel_plan *plan, struct keel_step step)
 {
-    add_step(plan, (struct keel_step){.kind = kind, .peer = peer, .data = data});
+    add_step(plan, step);
     plan->most_unfenced = keel_max(plan->most_unfenced, ++plan->unfenced);
 }
 
 void keel_plan_send(struct keel_plan *plan, int peer, struct keel_data data)
 {
-    add_message(plan, KEEL_STEP_SEND, peer, data);
+    add_message(plan, (struct keel_step){.kind = KEEL_STEP_SEND, .peer = peer, .data = data});
 }
 
 void keel_plan_recv(struct keel_plan *plan, int peer, struct keel_data data)
 {
-    add_message(plan, KEEL_STEP_RECV, peer, data);
+    add_message(plan, (struct keel_step){.kind = KEEL_STEP_RECV, .peer = peer, .data = data});
 }
 
 void keel_plan_fence(struct keel_plan *plan)
@@ -69,6 +69,26 @@ void keel_plan_combine(struct keel_plan *plan, void *out, const void *left, cons
                                       .left = left,
                                       .right = right,
                                       .count = bytes / plan->collective.combiner.element_bytes});
+}
+
+void keel_plan_absorb(struct keel_plan *plan, int peer, struct keel_data out, const char *own, char *spare,
+                      bool is_sent)
+{
+    const struct keel_combiner *combiner = &plan->collective.combiner;
+    const bool in_place = out.base == own;
+    const bool folds = combiner->loose && combiner->element_bytes <= KEEL_MOST_FOLDED_ELEMENT_BYTES &&
+                       out.bytes >= LEAST_FOLDED_BYTES && !(in_place && is_sent);
+    const char *theirs = folds ? NULL : in_place ? spare : out.base;
+    const char *left = peer < plan->rank ? theirs : own, *right = peer < plan->rank ? own : theirs;
+    if (folds)
+        add_message(plan,
+                    (struct keel_step){
+                        .kind = KEEL_STEP_FOLD, .peer = peer, .data = out, .left = left, .right = right});
+    else
+        keel_plan_recv(plan, peer, keel_data_bytes(theirs, out.bytes));
+    keel_plan_fence(plan);
+    if (!folds)
+        keel_plan_combine(plan, out.base, left, right, out.bytes);
 }
 
 void keel_plan_announce_size(struct keel_plan *plan)

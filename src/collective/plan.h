@@ -11,6 +11,7 @@
 enum keel_step_kind {
     KEEL_STEP_SEND,
     KEEL_STEP_RECV,
+    KEEL_STEP_FOLD, /* a receive and a combination, whose NULL operand is the message */
     KEEL_STEP_FENCE,
     KEEL_STEP_COPY,
     KEEL_STEP_COMBINE,
@@ -30,12 +31,18 @@ struct keel_step {
     };
 };
 
+enum { KEEL_MOST_FOLDED_ELEMENT_BYTES = 32 };
+
 /* A send or receive in flight. */
 struct keel_flight {
     struct keel_request request;
     struct keel_plan *plan;
     const struct keel_step *step;
+    char ragged[KEEL_MOST_FOLDED_ELEMENT_BYTES]; /* in a fold: an element of which only a part has come */
 };
+
+/* The layout of a fold's receive, whose base is its flight. */
+extern const struct keel_layout keel_folding;
 
 struct keel_scratch {
     char *memory;
@@ -118,6 +125,12 @@ void keel_plan_recv(struct keel_plan *plan, int peer, struct keel_data data);
 void keel_plan_fence(struct keel_plan *plan);
 void keel_plan_copy(struct keel_plan *plan, struct keel_data to, struct keel_data from);
 void keel_plan_combine(struct keel_plan *plan, void *out, const void *left, const void *right, size_t bytes);
+
+/* Receives a peer's value, fences, and combines it with `own`, on the side that the peer's rank says. `out`
+ * may be `own`, and the message then passes through `spare`. `is_sent` says that a send of `own` is in
+ * flight. */
+void keel_plan_absorb(struct keel_plan *plan, int peer, struct keel_data out, const char *own, char *spare,
+                      bool is_sent);
 
 /* Pieces of operands that differ in size may well be alike, so members compare the whole's size round
  * the ring. There is a fence between the two. */

@@ -32,16 +32,10 @@ struct partial {
     size_t bytes;
 };
 
-/* Receives a peer's value and combines it, on the side that the peer's rank says. */
-static void absorb(struct keel_plan *plan, struct partial *partial, int peer)
+static void absorb(struct keel_plan *plan, struct partial *partial, int peer, bool is_sent)
 {
-    char *theirs = partial->value == partial->out ? partial->spare : partial->out;
-    keel_plan_recv(plan, peer, keel_data_bytes(theirs, partial->bytes));
-    keel_plan_fence(plan);
-    if (peer < plan->rank)
-        keel_plan_combine(plan, partial->out, theirs, partial->value, partial->bytes);
-    else
-        keel_plan_combine(plan, partial->out, partial->value, theirs, partial->bytes);
+    keel_plan_absorb(plan, peer, keel_data_bytes(partial->out, partial->bytes), partial->value,
+                     partial->spare, is_sent);
     partial->value = partial->out;
 }
 
@@ -70,7 +64,8 @@ static bool climb(struct keel_plan *plan, struct partial *partial, struct node n
     }
     absorb(plan, partial,
            plan->rank < node.middle ? holder(node.middle, node.end, root)
-                                    : holder(node.first, node.middle, root));
+                                    : holder(node.first, node.middle, root),
+           false);
     return true;
 }
 
@@ -92,7 +87,7 @@ static void double_among_leaves(struct keel_plan *plan, struct partial *partial,
     for (int span = 1; span < tree.leaves; span *= 2) {
         int peer = keel_tree_member(tree, leaf ^ span);
         send_value(plan, partial, peer);
-        absorb(plan, partial, peer);
+        absorb(plan, partial, peer, true);
     }
     settle(plan, partial);
 }
@@ -117,7 +112,7 @@ static void halve_among_leaves(struct keel_plan *plan, struct partial partial, s
         given[round] = keel_data_bytes(partial.out + given_at, partial.bytes - kept_bytes);
         keel_plan_send(plan, peer, keel_data_bytes(partial.value + given_at, given[round].bytes));
         partial = (struct partial){partial.value + kept_at, partial.out + kept_at, partial.spare, kept_bytes};
-        absorb(plan, &partial, peer);
+        absorb(plan, &partial, peer, false);
     }
     while (round--) {
         int peer = keel_tree_member(tree, leaf ^ 1 << round);
@@ -140,7 +135,7 @@ static void allreduce_among_leaves(struct keel_plan *plan, struct partial *parti
         return;
     }
     if (leaf < tree.pairs)
-        absorb(plan, partial, plan->rank + 1);
+        absorb(plan, partial, plan->rank + 1, false);
     if (tree.leaves > 2 && partial->bytes >= LEAST_HALVED_BYTES)
         halve_among_leaves(plan, *partial, tree, leaf);
     else

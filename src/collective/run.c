@@ -28,7 +28,7 @@ static inline enum keel_post post(const struct keel_plan *plan, const struct kee
 {
     struct keel_engine *engine = plan->team->engine;
     struct route route = route_of(plan, step);
-    if (step->kind == KEEL_STEP_RECV)
+    if (step->kind != KEEL_STEP_SEND)
         return keel_engine_recv(engine, request, route.envelope, data);
     if (keel_engine_send_now(engine, route.job_rank, route.envelope, data))
         return KEEL_POST_DONE;
@@ -58,7 +58,7 @@ __attribute__((cold)) static void abandon(struct keel_plan *plan)
 {
     for (; plan->next_step < plan->step_count; plan->next_step++) {
         const struct keel_step *step = &plan->steps[plan->next_step];
-        if (step->kind != KEEL_STEP_SEND && step->kind != KEEL_STEP_RECV)
+        if (step->kind > KEEL_STEP_FOLD)
             continue;
         struct keel_request *request = malloc(sizeof *request);
         if (!request)
@@ -82,14 +82,18 @@ bool keel_plan_advance(struct keel_plan *plan)
         const struct keel_step *step = &plan->steps[plan->next_step++];
         switch (step->kind) {
         case KEEL_STEP_SEND:
-        case KEEL_STEP_RECV: {
+        case KEEL_STEP_RECV:
+        case KEEL_STEP_FOLD: {
             struct keel_flight *flight = &plan->flights[plan->in_flight];
             flight->request.on_done = land;
             flight->plan = plan;
             flight->step = step;
-            if (post(plan, step, &flight->request, &step->data) == KEEL_POST_STARTED)
+            const struct keel_data *data = step->kind == KEEL_STEP_FOLD
+                                               ? &(struct keel_data){flight, &keel_folding, step->data.bytes}
+                                               : &step->data;
+            if (post(plan, step, &flight->request, data) == KEEL_POST_STARTED)
                 plan->in_flight++;
-            else if (step->kind == KEEL_STEP_RECV)
+            else if (step->kind != KEEL_STEP_SEND)
                 check_size(plan, step, flight->request.message_bytes);
             break;
         }
@@ -119,7 +123,7 @@ static void land(struct keel_request *request)
 {
     const struct keel_flight *flight = KEEL_CONTAINER_OF(request, struct keel_flight, request);
     struct keel_plan *plan = flight->plan;
-    if (flight->step->kind == KEEL_STEP_RECV)
+    if (flight->step->kind != KEEL_STEP_SEND)
         check_size(plan, flight->step, request->message_bytes);
     if (--plan->in_flight == 0 && keel_plan_advance(plan) && plan->on_done)
         plan->on_done(plan, plan->argument);

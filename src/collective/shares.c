@@ -88,14 +88,17 @@ static void reduce_piece(struct keel_plan *plan, const struct shares *shares, co
         struct keel_data theirs = piece_of(shares, shares->operand, to);
         if (theirs.bytes)
             keel_plan_send(plan, to, theirs);
-        if (result.bytes)
+        if (result.bytes && plan->size == 2)
+            keel_plan_absorb(plan, from, result, own.base, shares->pieces, false);
+        else if (result.bytes)
             keel_plan_recv(plan, from, keel_data_bytes(keel_operand_slot(operands, from), result.bytes));
         keel_plan_pace(plan, turn);
     }
     keel_plan_fence(plan);
     if (verifies)
         keel_plan_verify_size(plan);
-    keel_plan_combine_all(plan, operands, result);
+    if (plan->size > 2)
+        keel_plan_combine_all(plan, operands, result);
 }
 
 /* The results for one round of pieces travel while the next pieces do. */
@@ -120,6 +123,8 @@ void keel_plan_reduce_by_shares(struct keel_plan *plan, int root, char *out, con
                 keel_plan_recv(plan, from, piece_of(&shares, out, from));
             keel_plan_pace(plan, turn);
         }
+        if (passing && plan->size == 2) /* the next piece is written there as it arrives */
+            keel_plan_fence(plan);
     }
 }
 

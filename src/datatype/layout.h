@@ -30,6 +30,9 @@ struct keel_layout {
     size_t block_bytes;
     const struct keel_layout *const *children;
     const struct keel_layout *child;
+
+    /* If set, this is no layout and has nothing else: a receive hands its bytes to this, piece by piece. */
+    void (*sink)(void *base, size_t offset, const void *in, size_t bytes);
 };
 
 /* `count` elements of `layout`, or `count` plain bytes if that is NULL, the first at `place`. */

@@ -272,7 +272,9 @@ void keel_layout_pack(const struct keel_layout *layout, const void *base, size_t
 void keel_layout_unpack(const struct keel_layout *layout, void *base, size_t offset, const void *in,
                         size_t bytes)
 {
-    if (bytes > 0)
+    if (layout->sink)
+        layout->sink(base, offset, in, bytes);
+    else if (bytes > 0)
         move_range(&(struct mover){.packed = (char *)in}, layout, base, offset, bytes);
 }
 

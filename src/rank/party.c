@@ -221,9 +221,7 @@ static enum keel_status describe(const struct keel_party *party, const struct ke
                                            .recv = blocks_of(errand->recv, &recv, block_bytes)};
     if (shape->reduces) {
         collective->send = (struct keel_blocks){.first = keel_data_bytes(errand->send, send.bytes)};
-        collective->combiner = (struct keel_combiner){.apply = keel_reduction_apply,
-                                                      .state = &errand->reduction,
-                                                      .element_bytes = errand->reduction.element_bytes};
+        collective->combiner = keel_combiner_of(&errand->reduction);
     }
     return KEEL_OK;
 }

@@ -166,7 +166,7 @@ static struct keel_collective describe(struct call *call, int member)
         collective.recv.first = keel_data_bytes(call->recv[member], bytes);
     if (call->kind == KEEL_BARRIER || call->kind == KEEL_BCAST || collective.root == KEEL_ROOT_BESIDE)
         return collective;
-    collective.combiner = (struct keel_combiner){keel_reduction_apply, &call->reduction, sizeof(double)};
+    collective.combiner = keel_combiner_of(&call->reduction);
     collective.flags = call->in_place && gets_result(call, member) ? KEEL_IN_PLACE : 0;
     if (served)
         collective.send.first = keel_data_bytes((collective.flags ? call->recv : call->send)[member], bytes);

@@ -275,10 +275,11 @@ static struct keel_collective describe(const struct scenario *s, struct member *
         [KEEL_ALLREDUCE] = describe_reduce,  [KEEL_REDUCE_SCATTER] = describe_reduce_scatter,
         [KEEL_SCAN] = describe_scan,         [KEEL_EXSCAN] = describe_scan,
     };
-    struct keel_collective c = {.kind = (uint16_t)s->kind,
-                                .flags = s->irregular ? KEEL_IRREGULAR : 0,
-                                .root = s->root - m->first_partner,
-                                .combiner = {apply, s, sizeof(uint64_t)}};
+    struct keel_collective c = {
+        .kind = (uint16_t)s->kind,
+        .flags = s->irregular ? KEEL_IRREGULAR : 0,
+        .root = s->root - m->first_partner,
+        .combiner = {apply, s, sizeof(uint64_t), .loose = (s->seed >> m->number) % 4}};
     if (!is_served(s, m))
         c.root = m->number == s->root ? KEEL_ROOT_HERE : KEEL_ROOT_BESIDE;
     describers[s->kind](s, m, &c);

@@ -113,7 +113,7 @@ static void add(const void *state, void *out, const void *left, const void *righ
         ((int *)out)[i] = ((const int *)left)[i] + ((const int *)right)[i];
 }
 
-static const struct keel_combiner sum = {add, NULL, sizeof(int)};
+static const struct keel_combiner sum = {add, NULL, sizeof(int), false};
 
 static void persistent_plans_start_in_any_order_among_others(void **state)
 {
@@ -277,6 +277,34 @@ static void long_operands_of_different_sizes_fail_though_their_pieces_are_alike(
     }
 }
 
+/* Pieces of 8 KiB end within these elements of 12 bytes. */
+static void a_fold_takes_elements_that_straddle_pieces(void **state)
+{
+    (void)state;
+    enum { COUNT = 4099 };
+    static struct __attribute__((packed)) {
+        double value;
+        int index;
+    } pairs[2][COUNT];
+    struct keel_reduction maxloc;
+    struct keel_plan *plans[2];
+    assert_true(keel_reduction_init(&maxloc, KEEL_MAXLOC, KEEL_DOUBLE_INT));
+    form_teams(2, 0);
+    for (int rank = 0; rank < 2; rank++) {
+        for (int i = 0; i < COUNT; i++) {
+            pairs[rank][i].value = i + (i % 2 == rank) / 3.0;
+            pairs[rank][i].index = 2 * i + rank;
+        }
+        plans[rank] = begin(rank, keel_allreduce(pairs[rank], pairs[rank], COUNT, keel_combiner_of(&maxloc)));
+    }
+    world_run(&world);
+    for (int rank = 0; rank < 2; rank++) {
+        finish(plans[rank]);
+        for (int i = 0; i < COUNT; i++)
+            assert_true(pairs[rank][i].value == i + 1 / 3.0 && pairs[rank][i].index == 2 * i + i % 2);
+    }
+}
+
 /* Two ranks on a ring are each other's neighbours on both sides. */
 static void paired_neighbours_get_what_was_sent_their_way(void **state)
 {
@@ -314,6 +342,7 @@ int main(void)
         ON(together, a_broken_broadcast_fails_all_below_the_break),
         EVERYWHERE(a_wrong_count_fails_an_allreduce_everywhere_and_spoils_no_other),
         ON(together, long_operands_of_different_sizes_fail_though_their_pieces_are_alike),
+        ON(together, a_fold_takes_elements_that_straddle_pieces),
         EVERYWHERE(paired_neighbours_get_what_was_sent_their_way),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

@@ -152,7 +152,7 @@ static bool is_free_for(struct outside *outside, const struct group *group)
 
 static void vote(struct outside *outside, struct group *group)
 {
-    const struct keel_combiner most = {keel_reduction_apply, &group->most, sizeof *group->ballot};
+    const struct keel_combiner most = keel_combiner_of(&group->most);
     group->stage = VOTING;
     group->ballot[IS_BUSY] = !is_free_for(outside, group);
     group->ballot[NUMBER] = outside->next_number;

@@ -32,8 +32,7 @@ static inline void describe(struct keel_order *order, const struct operands *ope
         keel_order_check_apart(order, collective->send.first, collective->recv.first);
     }
     keel_arg_reducer(call, operands->op, operands->datatype, &order->reducer);
-    collective->combiner = (struct keel_combiner){keel_reduction_apply, &order->reducer.reduction,
-                                                  order->reducer.reduction.element_bytes};
+    collective->combiner = keel_combiner_of(&order->reducer.reduction);
 }
 
 static int reduce(const struct keel_form *form, MPI_Comm comm, const struct operands *operands,
