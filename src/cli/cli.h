@@ -51,12 +51,12 @@ struct keel_command {
 extern const struct keel_command *const keel_commands[];
 
 #define KEEL_EACH_COMMAND(command) \
-    for (const struct keel_command *const *each = keel_commands, *command; ((command) = *each); each++)
-#define KEEL_EACH_OPTION(option, command)                       \
-    for (const struct keel_option *option = (command)->options; \
+    for (const struct keel_command *const *each = keel_commands, *(command); ((command) = *each); each++)
+#define KEEL_EACH_OPTION(option, command)                         \
+    for (const struct keel_option *(option) = (command)->options; \
          (option) < (command)->options + KEEL_MOST_OPTIONS && (option)->name; (option)++)
-#define KEEL_EACH_EXAMPLE(example, command)                        \
-    for (const struct keel_example *example = (command)->examples; \
+#define KEEL_EACH_EXAMPLE(example, command)                          \
+    for (const struct keel_example *(example) = (command)->examples; \
          (example) < (command)->examples + KEEL_MOST_EXAMPLES && (example)->line; (example)++)
 
 /* Reads the words after the command's name, and then runs it, explains it or refuses them. Returns the exit

@@ -29,7 +29,7 @@ struct keel_foreign_option {
 extern const struct keel_foreign_option keel_foreign_options[];
 
 #define KEEL_EACH_FOREIGN_OPTION(option) \
-    for (const struct keel_foreign_option *option = keel_foreign_options; (option)->names[0]; (option)++)
+    for (const struct keel_foreign_option *(option) = keel_foreign_options; (option)->names[0]; (option)++)
 
 /* By any of its names, up to any '='. NULL if there is none. */
 const struct keel_foreign_option *keel_foreign_option_named(const char *word);

@@ -61,7 +61,7 @@ extern const struct keel_setting keel_settings_table[];
 extern const char *const keel_topic_titles[KEEL_TOPICS];
 
 #define KEEL_EACH_SETTING(setting) \
-    for (const struct keel_setting *setting = keel_settings_table; (setting)->variable; (setting)++)
+    for (const struct keel_setting *(setting) = keel_settings_table; (setting)->variable; (setting)++)
 
 /* By its name or an alias, up to any '='. NULL if there is none. */
 const struct keel_setting *keel_setting_named(const char *word);

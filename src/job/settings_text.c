@@ -121,7 +121,12 @@ static enum keel_status set(struct keel_settings *settings, const struct keel_se
 {
     if (setting->kind == KEEL_SETTING_DRILL)
         return add_drill(settings, source, text, why);
-    max_align_t unkept;
+    union {
+        uint64_t amount;
+        const char *text;
+        int number;
+        bool flag;
+    } unkept = {0};
     void *field = setting->offset ? (void *)((char *)settings + setting->offset) : &unkept;
     const enum keel_status status = set_field(setting, source, text, field, why);
     settings->ranks_given |= field == &settings->ranks;
