@@ -15,6 +15,8 @@ target_link_libraries(simulator PUBLIC keel_datatype)
 set_target_properties(simulator PROPERTIES POSITION_INDEPENDENT_CODE OFF)
 target_compile_options(simulator PRIVATE -fPIE)
 
+set_source_files_properties(heap.c PROPERTIES COMPILE_OPTIONS -fno-builtin)
+
 add_executable(keel-sim main.c)
 target_link_libraries(keel-sim PRIVATE simulator m)
 add_test(NAME simulator COMMAND keel-sim --seeds 2000)

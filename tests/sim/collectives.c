@@ -30,7 +30,7 @@ static bool has_blocks(enum keel_collective_kind kind)
 /* `count` is of the words in a block. */
 static uint64_t prepare(struct step *step)
 {
-    const size_t ranks = (size_t)world.scenario.ranks;
+    const size_t ranks = (size_t)world.scenario.members;
     step->first = draw(KEEL_COUNT_OF(shapes) - (ranks > MOST_RANKS_ALL_TO_ALL));
     const enum keel_collective_kind kind = shapes[step->first].kind;
     const size_t bytes = program_size(&sim_chance, step->most_bytes) / (has_blocks(kind) ? ranks : 1);
@@ -44,13 +44,6 @@ static uint64_t checksum(const uint64_t *words, size_t count, int from, int to)
     for (size_t i = 0; i < count; i++)
         sums += sum += words[i];
     return sums * (keel_scramble((uint64_t)from << 32 | (uint64_t)to) | 1);
-}
-
-static void add(const void *state, void *out, const void *left, const void *right, size_t count)
-{
-    (void)state;
-    for (size_t i = 0; i < count; i++)
-        ((uint64_t *)out)[i] = ((const uint64_t *)left)[i] + ((const uint64_t *)right)[i];
 }
 
 static struct deed sum_up(const struct program *program, const struct gathering *it)
@@ -73,7 +66,7 @@ static struct deed sum_up(const struct program *program, const struct gathering 
     return deed;
 }
 
-void collectives_finish(struct program *program)
+static void finish(struct program *program)
 {
     struct gathering *it = program->gathering;
     if (!it)
@@ -93,8 +86,9 @@ static struct keel_collective describe(const struct program *program, struct gat
 {
     const struct step *step = it->step;
     const size_t bytes = 8 * step->count;
-    struct keel_collective collective = keel_allreduce(
-        it->mine, it->result, step->count, (struct keel_combiner){.apply = add, .element_bytes = 8});
+    struct keel_collective collective =
+        keel_allreduce(it->mine, it->result, step->count,
+                       (struct keel_combiner){keel_reduction_apply, &program->sum, sizeof(uint64_t)});
     switch (shapes[step->first].kind) {
     case KEEL_BARRIER:
         return keel_barrier();
@@ -122,7 +116,7 @@ static struct keel_collective describe(const struct program *program, struct gat
 static void run(struct program *program, const struct step *step)
 {
     const size_t blocks = has_blocks(shapes[step->first].kind) ? (size_t)program->ranks : 1;
-    collectives_finish(program);
+    finish(program);
     struct gathering *it = program->gathering = malloc(sizeof *it + blocks * step->count * 8);
     *it = (struct gathering){.step = step, .place = history_reserve(), .mine = program_words(program)};
     const struct keel_collective collective = describe(program, it);
@@ -130,7 +124,36 @@ static void run(struct program *program, const struct step *step)
     keel_plan_start(it->plan, NULL, NULL);
     rank_leave();
     if (choose(program, 3))
-        collectives_finish(program);
+        finish(program);
 }
 
 const struct step_kind collective_step = {"in a collective", prepare, run};
+
+/* As src/rank/collectives.c does. It comes after the first checkpoint here, so the hosts are made up: ranks
+ * that have moved must not disagree with those that have not. */
+void collectives_open(struct program *program)
+{
+    const struct scenario *scenario = &world.scenario;
+    struct keel_site *site = &program->site;
+    int *hosts = scenario->fleet ? calloc((size_t)program->ranks, sizeof *hosts) : NULL;
+    for (int rank = 0; hosts && rank < program->ranks; rank++)
+        hosts[rank] = rank * scenario->hosts / program->ranks;
+    *site = (struct keel_site){.hosts = hosts, .crowded = scenario->crowded};
+    keel_aggregation_init(&program->aggregation, program->ranks, scenario->ranks - program->ranks);
+    if (scenario->ranks > program->ranks)
+        site->providers[site->provider_count++] = &program->aggregation.provider;
+    program->team = (struct keel_team){.engine = program->engine,
+                                       .cache = &program->cache,
+                                       .site = site,
+                                       .rank = program->rank,
+                                       .local = {.size = program->ranks, .stride = 1}};
+    keel_reduction_init(&program->sum, KEEL_SUM, KEEL_UINT64);
+}
+
+void collectives_close(struct program *program)
+{
+    finish(program);
+    keel_team_leave(&program->team);
+    world.tally.offloaded +=
+        program->rank ? 0 : program->site.tally.verdicts[KEEL_PROVIDER_AGGREGATORS][KEEL_TAKEN];
+}

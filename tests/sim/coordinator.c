@@ -249,6 +249,7 @@ void coordinator_start(void)
 {
     const struct scenario *scenario = &world.scenario;
     const struct keel_recovery_config config = {.ranks = scenario->ranks,
+                                                .aggregators = scenario->ranks - scenario->members,
                                                 .protection = scenario->protection,
                                                 .interval_ns = scenario->interval_ns,
                                                 .checkpoint = world.store.checkpoint,

@@ -1,7 +1,14 @@
+/* The allocator of the whole program, the C library's own calls included: a running rank has its heap, and
+ * all others have the usual one. */
 #include "heap.h"
 
 #include "task.h"
 #include "trace.h"
+
+void *__libc_malloc(size_t bytes);
+void *__libc_calloc(size_t count, size_t bytes);
+void *__libc_memalign(size_t alignment, size_t bytes);
+void __libc_free(void *memory);
 
 /* Just before the memory that it describes, which starts on a cache line. */
 struct block {
@@ -14,11 +21,8 @@ static struct heap *current_heap(void)
     return sim_current ? sim_current->heap : NULL;
 }
 
-void *sim_malloc(size_t bytes)
+static void *allocate(struct heap *heap, size_t bytes)
 {
-    struct heap *heap = current_heap();
-    if (!heap)
-        return (malloc)(bytes);
     if (bytes + bytes / 4 + 2 * KEEL_LINE_BYTES > HEAP_BYTES - heap->used)
         sim_fail(PROMISE_BOUNDED, "a rank has taken more than %d MiB of memory", HEAP_BYTES >> 20);
     /* Four sizes to each power of two. */
@@ -36,16 +40,28 @@ void *sim_malloc(size_t bytes)
     return block + 1;
 }
 
-void *sim_calloc(size_t count, size_t bytes)
+void *malloc(size_t bytes)
 {
-    return current_heap() ? memset(sim_malloc(count * bytes), 0, count * bytes) : (calloc)(count, bytes);
+    return current_heap() ? allocate(current_heap(), bytes) : __libc_malloc(bytes);
 }
 
-void sim_free(void *memory)
+/* Only speed depends on more than a cache line. */
+void *aligned_alloc(size_t alignment, size_t bytes)
+{
+    return current_heap() ? allocate(current_heap(), bytes) : __libc_memalign(alignment, bytes);
+}
+
+void *calloc(size_t count, size_t bytes)
+{
+    struct heap *heap = current_heap();
+    return heap ? memset(allocate(heap, count * bytes), 0, count * bytes) : __libc_calloc(count, bytes);
+}
+
+void free(void *memory)
 {
     struct heap *heap = current_heap();
     if (!heap || !memory) {
-        (free)(memory);
+        __libc_free(memory);
         return;
     }
     struct block *block = (struct block *)memory - 1;
@@ -54,13 +70,13 @@ void sim_free(void *memory)
     heap->unused[block->size_class] = block;
 }
 
-void *sim_realloc(void *memory, size_t bytes)
+void *realloc(void *memory, size_t bytes)
 {
     if (!current_heap())
-        return (realloc)(memory, bytes);
-    void *moved = sim_malloc(bytes);
+        return __libc_realloc(memory, bytes);
+    void *moved = allocate(current_heap(), bytes);
     if (memory)
         memcpy(moved, memory, keel_min(bytes, ((const struct block *)memory - 1)->bytes));
-    sim_free(memory);
+    free(memory);
     return moved;
 }

@@ -86,11 +86,11 @@ static void check_messages(void)
 static void check_collective(struct deed *const *members)
 {
     uint64_t given = 0, got = 0, so_far = 0;
-    for (int rank = 0; rank < world.scenario.ranks; rank++) {
+    for (int rank = 0; rank < world.scenario.members; rank++) {
         given += members[rank]->given;
         got += members[rank]->got;
     }
-    for (int rank = 0; rank < world.scenario.ranks; rank++) {
+    for (int rank = 0; rank < world.scenario.members; rank++) {
         const struct deed *deed = members[rank];
         so_far += deed->given;
         if (deed->kind == DEED_SUM_SHARED_OUT ? got != given
@@ -118,8 +118,8 @@ void history_check(void)
     check_messages();
     size_t count;
     struct deed **members = sorted(&collectives, &count);
-    if (count % (size_t)world.scenario.ranks)
+    if (count % (size_t)world.scenario.members)
         sim_fail(PROMISE_RIGHT, "a rank has left out a collective");
-    for (size_t first = 0; first < count; first += (size_t)world.scenario.ranks)
+    for (size_t first = 0; first < count; first += (size_t)world.scenario.members)
         check_collective(members + first);
 }

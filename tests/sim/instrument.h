@@ -1,10 +1,9 @@
 /* Included before every file of the simulator, the real layers' too. Each atomic operation becomes a point at
- * which the task may be held up or killed, and memory comes from the heap of the simulated process. */
+ * which the task may be held up or killed. */
 #ifndef KEEL_SIM_INSTRUMENT_H
 #define KEEL_SIM_INSTRUMENT_H
 
 #include <stdatomic.h>
-#include <stdlib.h>
 
 #include "base/bits.h"
 
@@ -45,17 +44,6 @@ static inline void sim_point(void)
 #define atomic_store_explicit(word, value, order) ((void)(order), atomic_store(word, value))
 #define atomic_exchange_explicit(word, value, order) ((void)(order), atomic_exchange(word, value))
 #define atomic_thread_fence(order) ((void)(order), sim_point())
-
-void *sim_malloc(size_t bytes);
-void *sim_calloc(size_t count, size_t bytes);
-void *sim_realloc(void *memory, size_t bytes);
-void sim_free(void *memory);
-#define malloc(bytes) sim_malloc(bytes)
-#define calloc(count, bytes) sim_calloc(count, bytes)
-#define realloc(memory, bytes) sim_realloc(memory, bytes)
-#define reallocarray(memory, count, bytes) sim_realloc(memory, (size_t)(count) * (bytes))
-#define aligned_alloc(alignment, bytes) ((void)(alignment), sim_malloc(bytes))
-#define free(memory) sim_free(memory)
 
 /* Clearing the segments would cost more than a whole job. Instead each job has keys of its own, so that
  * what the one before has left there is only dirt. */

@@ -133,6 +133,8 @@ int main(int argc, char **argv)
     seeds = one ? 1 : seeds;
     sim_trace_lines = one ? last_lines : 0;
     sim_after_failure = one ? NULL : show_trace;
+    static char output[BUFSIZ]; /* not from the heap of the rank that prints first */
+    setvbuf(stdout, output, _IOFBF, sizeof output);
     guard();
     for (uint64_t done = 0; done < seeds; done++)
         world_run(first + done, (int)ranks);

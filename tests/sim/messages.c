@@ -1,7 +1,7 @@
 /* Steps of point-to-point messages: wildcards, probes, cancels, callbacks and synchronous sends. */
 #include "program.h"
 
-enum { MOST_POSTED = 16, MOST_POSTED_BYTES = 160 * 1024, STEP_BYTES = 400 * 1024, TAG_END = 1 };
+enum { MOST_POSTED = 16, MOST_POSTED_BYTES = 160 * 1024, TAG_END = 1 };
 
 struct letter {
     int from, to, tag;
@@ -24,13 +24,6 @@ void messages_reset(void)
     letters.size = 0;
 }
 
-static uint64_t first_word(const void *bytes, size_t size)
-{
-    uint64_t word = 0;
-    memcpy(&word, bytes, keel_min(size, sizeof word));
-    return word;
-}
-
 static void note_completion(struct keel_request *request)
 {
     struct transfer *transfer = KEEL_CONTAINER_OF(request, struct transfer, request);
@@ -49,7 +42,7 @@ static void post_send(struct program *program, struct transfer *send, uint64_t c
     struct keel_data data = keel_data_bytes(program_words(program), letter.bytes);
     open_transfer(program, send,
                   (struct deed){DEED_SEND, letter.from, letter.to, letter.tag, context, .bytes = letter.bytes,
-                                .given = first_word(data.base, letter.bytes)});
+                                .given = program_first_word(data.base, letter.bytes)});
     if (!choose(program, 4))
         data.base = send->buffer = memcpy(malloc(letter.bytes + 1), data.base, letter.bytes);
     const uint64_t way = choose(program, 6);
@@ -112,7 +105,7 @@ static void check_receive(struct program *program, struct transfer *receive)
     deed->from = request->peer;
     deed->tag = request->envelope.tag;
     deed->bytes = request->message_bytes;
-    deed->got = first_word(receive->buffer, deed->bytes);
+    deed->got = program_first_word(receive->buffer, deed->bytes);
     see(program, deed->got + (uint64_t)deed->from);
 }
 
@@ -154,7 +147,7 @@ static bool withdraw(struct program *program, struct transfer *transfer)
 static uint64_t prepare_exchange(struct step *step)
 {
     enum { SCATTERED, FAN_IN, FAN_OUT, RING, STREAM, SHAPES };
-    const uint64_t ranks = (uint64_t)world.scenario.ranks, shape = draw(SHAPES), tags = 1 + draw(3);
+    const uint64_t ranks = (uint64_t)world.scenario.members, shape = draw(SHAPES), tags = 1 + draw(3);
     const int partner = (int)draw(ranks);
     const uint64_t most = shape != STREAM ? 3 * ranks : one_in(4) ? 150 : 24;
     step->first = letters.size / sizeof(struct letter);
@@ -256,7 +249,7 @@ const struct step_kind exchange_step = {"exchanging messages", prepare_exchange,
 
 static uint64_t prepare_farm(struct step *step)
 {
-    const uint64_t ranks = (uint64_t)world.scenario.ranks;
+    const uint64_t ranks = (uint64_t)world.scenario.members;
     step->count = draw(keel_min(2 * ranks, STEP_BYTES / step->most_bytes));
     return 6 * (step->count + ranks - 1);
 }

@@ -1,20 +1,6 @@
 /* A transport that does the worst that transport/transport.h allows: it delays and reorders packets, refuses
  * them, reads their bodies late, breaks connections, and loses packets without a word. */
-#include "world.h"
-
-enum health { SOUND, BROKEN_UNNOTICED, BROKEN_UNTOLD, BROKEN };
-
-struct connection {
-    uint64_t address; /* 0 before the first `connect` */
-    enum health health;
-};
-
-/* In the process's heap, and so in its image. */
-struct endpoint {
-    struct keel_transport transport;
-    int untold;
-    struct connection connections[];
-};
+#include "network.h"
 
 struct flight {
     int from;
@@ -24,9 +10,10 @@ struct flight {
 
 static struct port {
     uint64_t address; /* at which the rank listens, or 0 */
+    uint64_t serial;
     struct vector flights;
 } ports[MOST_RANKS];
-static uint64_t addresses;
+static uint64_t serials;
 
 static struct flight *flights_of(const struct port *port, size_t *count)
 {
@@ -51,6 +38,7 @@ static void lose_some(int from, int to)
 
 static void close_endpoint(struct keel_transport *transport)
 {
+    loans_advance((struct endpoint *)transport, true);
     free(transport);
 }
 
@@ -138,7 +126,7 @@ static int find_broken(struct keel_transport *transport)
 
 static struct keel_packet *receive(struct keel_transport *transport)
 {
-    (void)transport;
+    loans_advance((struct endpoint *)transport, false);
     struct port *port = &ports[own_seat()->rank];
     size_t count;
     struct flight *flights = flights_of(port, &count);
@@ -171,12 +159,24 @@ struct keel_transport *network_open(uint64_t *address)
                                                   .send = send_to,
                                                   .broken = find_broken,
                                                   .receive = receive,
-                                                  .release = release};
+                                                  .release = release,
+                                                  .lend = loans_lend,
+                                                  .withdraw = loans_withdraw,
+                                                  .borrow = loans_borrow};
     struct endpoint *endpoint =
         calloc(1, sizeof *endpoint + (size_t)world.scenario.ranks * sizeof *endpoint->connections);
     endpoint->transport.ops = &ops;
-    *address = ports[own_seat()->rank].address = world.scenario.reuses_addresses ? 1 : ++addresses;
+    keel_list_init(&endpoint->exposures);
+    keel_list_init(&endpoint->borrowings);
+    struct port *port = &ports[own_seat()->rank];
+    port->serial = endpoint->serial = ++serials;
+    *address = port->address = world.scenario.reuses_addresses ? 1 : serials;
     return &endpoint->transport;
+}
+
+uint64_t network_serial(int rank)
+{
+    return ports[rank].address ? ports[rank].serial : 0;
 }
 
 void network_forget(int rank)
@@ -188,10 +188,12 @@ void network_forget(int rank)
         lose_some(rank, peer);
 }
 
-uint64_t network_due_ns(int rank)
+uint64_t network_due_ns(const struct keel_transport *transport)
 {
+    if (!keel_list_empty(&((const struct endpoint *)transport)->borrowings))
+        return sim_now_ns + draw_delay(world.scenario.network_ns);
     size_t count;
-    const struct flight *flights = flights_of(&ports[rank], &count);
+    const struct flight *flights = flights_of(&ports[own_seat()->rank], &count);
     uint64_t due_ns = KEEL_NEVER;
     while (count-- > 0)
         due_ns = keel_min(due_ns, flights[count].due_ns);

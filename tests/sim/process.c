@@ -29,6 +29,8 @@ void process_launch(struct seat *seat, struct host *host, const struct image *im
     seat->restored = image;
     seat->computing = seat->replayed_wildly = false;
     seat->answer = ANSWER_NONE;
+    seat->seal = 0;
+    seat->launches++;
     seat->doing = "starting";
     if (image) {
         memcpy(image->continuation.stack, image->memory.bytes, image->memory.size);

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-enum { MOST_STEPS = 12, CONTENTS = 1 << 13, WORDS = CONTENTS + MOST_MESSAGE_BYTES / 8 + 1 };
+enum { CONTENTS = 1 << 13, WORDS = CONTENTS + MOST_MESSAGE_BYTES / 8 + 1 };
 
 static struct step steps[MOST_STEPS];
 static size_t step_count;
@@ -28,6 +28,13 @@ bool program_words_are_whole(const void *some, size_t bytes)
         return true;
     memcpy(&first, some, sizeof first);
     return !memcmp(some, &words[first % CONTENTS], bytes);
+}
+
+uint64_t program_first_word(const void *bytes, size_t size)
+{
+    uint64_t word = 0;
+    memcpy(&word, bytes, keel_min(size, sizeof word));
+    return word;
 }
 
 void program_await(struct program *program, ready_fn *ready, void *argument)
@@ -105,8 +112,9 @@ static const struct step_kind *choose_kind(void)
     static const struct {
         const struct step_kind *kind;
         unsigned weight;
-    } kinds[] = {{&exchange_step, 450}, {&farm_step, 120}, {&collective_step, 220}, {&work_step, 160},
-                 {&wild_step, 25},      {&race_step, 10},  {&share_step, 14},       {&crash_step, 1}};
+    } kinds[] = {{&exchange_step, 380},   {&transfer_step, 150}, {&farm_step, 120},
+                 {&collective_step, 220}, {&work_step, 160},     {&wild_step, 25},
+                 {&race_step, 10},        {&share_step, 14},     {&crash_step, 1}};
     uint64_t total = 0;
     for (size_t i = 0; i < KEEL_COUNT_OF(kinds); i++)
         total += kinds[i].weight;
@@ -132,13 +140,14 @@ uint64_t program_choose(void)
     const uint64_t scale_count = world.scenario.heavy ? KEEL_COUNT_OF(scales) - draw(3) : 2 + draw(3);
     uint64_t calls = 0;
     messages_reset();
+    transfers_reset();
     step_count = 2 + draw(world.scenario.heavy || one_in(4) ? MOST_STEPS - 1 : 5);
     for (size_t i = 0; i < step_count; i++) {
         struct step *step = &steps[i];
         *step = (struct step){.kind = choose_kind(), .number = i + 1};
         step->seed = draw(UINT64_MAX);
         step->most_bytes = scales[one_in(2) ? scale_count - 1 : draw(scale_count)];
-        step->root = (int)draw((uint64_t)world.scenario.ranks);
+        step->root = (int)draw((uint64_t)world.scenario.members);
         calls += step->kind->prepare(step);
     }
     return calls;
@@ -146,12 +155,9 @@ uint64_t program_choose(void)
 
 void program_run(struct keel_engine *engine)
 {
-    struct program program = {.engine = engine, .rank = own_seat()->rank, .ranks = world.scenario.ranks};
+    struct program program = {.engine = engine, .rank = own_seat()->rank, .ranks = world.scenario.members};
     program.digest = (uint64_t)program.rank + 1;
-    program.team = (struct keel_team){.engine = engine,
-                                      .cache = &program.cache,
-                                      .rank = program.rank,
-                                      .local = {.size = program.ranks, .stride = 1}};
+    collectives_open(&program);
     for (const struct step *step = steps; step < steps + step_count; step++) {
         program.seed = keel_scramble(step->seed + (uint64_t)program.rank);
         own_seat()->doing = step->kind->name;
@@ -159,5 +165,5 @@ void program_run(struct keel_engine *engine)
               step->kind->name);
         step->kind->run(&program, step);
     }
-    collectives_finish(&program);
+    collectives_close(&program);
 }

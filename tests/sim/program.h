@@ -2,7 +2,7 @@
 #ifndef KEEL_SIM_PROGRAM_H
 #define KEEL_SIM_PROGRAM_H
 
-#include "collective/collective.h"
+#include "collective/aggregation/aggregation.h"
 #include "history.h"
 #include "rank.h"
 
@@ -28,7 +28,11 @@ struct program {
     uint64_t digest; /* of all that it has seen */
     uint64_t seed;   /* for its choices in this step */
     struct keel_plan_cache cache;
+    struct keel_reduction sum;
+    struct keel_site site;
+    struct keel_aggregation aggregation;
     struct keel_team team;
+    struct dealer *dealer;       /* of direct transfers, or NULL */
     struct gathering *gathering; /* a collective that is still running, or NULL */
 };
 
@@ -38,7 +42,7 @@ struct step_kind {
     void (*run)(struct program *program, const struct step *step);
 };
 
-extern const struct step_kind exchange_step, farm_step, collective_step;
+extern const struct step_kind exchange_step, farm_step, collective_step, transfer_step;
 
 static inline void see(struct program *program, uint64_t value)
 {
@@ -50,7 +54,7 @@ static inline uint64_t choose(struct program *program, uint64_t bound)
     return draw_from(&program->seed, bound);
 }
 
-enum { MOST_MESSAGE_BYTES = 2 * KEEL_EAGER_BYTES + 4096 };
+enum { MOST_STEPS = 12, MOST_MESSAGE_BYTES = 2 * KEEL_EAGER_BYTES + 4096, STEP_BYTES = 400 * 1024 };
 
 /* Up to `most_bytes`, and often near that. */
 size_t program_size(uint64_t *seed, size_t most_bytes);
@@ -58,11 +62,14 @@ size_t program_size(uint64_t *seed, size_t most_bytes);
 /* MOST_MESSAGE_BYTES that follow from the digest. Their first word tells which they are. */
 const uint64_t *program_words(struct program *program);
 bool program_words_are_whole(const void *words, size_t bytes);
+uint64_t program_first_word(const void *bytes, size_t size);
 
 /* Waits, or polls between bits of work. */
 void program_await(struct program *program, ready_fn *ready, void *argument);
 
 void messages_reset(void);
-void collectives_finish(struct program *program);
+void transfers_reset(void);
+void collectives_open(struct program *program);
+void collectives_close(struct program *program);
 
 #endif

@@ -87,6 +87,7 @@ static void stop(void)
 {
     struct seat *seat = own_seat();
     const char *doing = seat->doing;
+    seat->seal = 0;
     keel_engine_pause(&self()->engine);
     seat->doing = "stopped for a checkpoint";
     say(KEEL_EVENT_STOPPED, 0, self()->sharing ? "it shares memory with other ranks" : NULL);
@@ -155,7 +156,9 @@ static void idle(uint64_t *sleep_ns)
     uint64_t until_ns = sim_now_ns + *sleep_ns + 1;
     if (engine->wire.online) {
         keel_wire_check(engine);
-        until_ns = keel_min(until_ns, network_due_ns(own_seat()->rank));
+        /* Packets that wait for room in the journal must not stop the clock. */
+        until_ns =
+            keel_min(until_ns, keel_max(network_due_ns(engine->wire.transport), sim_now_ns + *sleep_ns / 64));
     }
     if (engine->log.bell->asleep)
         sim_nap(keel_max(until_ns, sim_now_ns + 1));
@@ -287,7 +290,10 @@ void rank_main(void *argument)
     if (seat->stop_now)
         stop();
     rank_leave();
-    program_run(&process->engine);
+    if (seat->rank < world.scenario.members)
+        program_run(&process->engine);
+    else
+        keel_aggregator_create(&process->engine, seat->rank, world.scenario.quotas);
     process->may_exit = true;
     say(KEEL_EVENT_MAY_EXIT, 1, NULL);
     seat->doing = "parked";

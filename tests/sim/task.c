@@ -25,7 +25,7 @@ void *vector_extend(struct vector *vector, size_t bytes)
 {
     if (!vector->bytes || vector->size + bytes > vector->capacity) {
         vector->capacity = keel_max(vector->size + bytes, 2 * vector->size) + KEEL_KIB;
-        vector->bytes = (realloc)(vector->bytes, vector->capacity);
+        vector->bytes = __libc_realloc(vector->bytes, vector->capacity);
         if (!vector->bytes)
             sim_give_up("too little memory");
     }

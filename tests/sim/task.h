@@ -3,6 +3,7 @@
 #define KEEL_SIM_TASK_H
 
 #include <stdbool.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
 #include "recovery/recovery.h"
@@ -76,6 +77,8 @@ void task_wake(struct task *task, uint64_t at_ns);
 /* For the running task. */
 void sim_pause(uint64_t duration_ns);
 void sim_nap(uint64_t until_ns);
+
+void *__libc_realloc(void *memory, size_t bytes);
 
 /* A growing array in the C library's heap, which is kept from job to job. */
 struct vector {

@@ -48,6 +48,12 @@ static struct scenario choose_scenario(int ranks)
 {
     struct scenario it = {.ranks = (int)PICK(1, 2, 2, 2, 2, 3, 3, 3, 3, 3, 4, 4, 4, 5, 6, 8)};
     it.ranks = ranks ? ranks : one_in(200) ? 9 + (int)draw(16) : it.ranks;
+    it.members =
+        it.ranks - (it.ranks > 2 && one_in(3) ? 1 + (int)draw(keel_min((uint64_t)it.ranks / 2, 4)) : 0);
+    it.quotas = (struct keel_quotas){PICK(0, 8, 8, 8), PICK(1, 8, 8), KEEL_KIB * PICK(16, 1 << 20, 1 << 20)};
+    it.direct_path = (enum keel_direct_path)PICK(KEEL_DIRECT_AUTO, KEEL_DIRECT_FRAMES, KEEL_DIRECT_CMA,
+                                                 KEEL_DIRECT_CMA, KEEL_DIRECT_RDMA);
+    it.crowded = one_in(2);
     it.fleet = one_in(2);
     it.hosts = it.fleet ? 2 + (int)draw(MOST_HOSTS - 1) : 1;
     it.wrapped = one_in(10);
@@ -85,9 +91,10 @@ static void trace_scenario(const struct scenario *it)
 {
     static const char *const protections[] = {"replay", "checkpoint", "none"};
     TRACE("seed %" PRIu64 ": -n %d --protect %s --log-limit %" PRIu64 "K --spill-limit %" PRIu64
-          "K --checkpoint-every %" PRIu64 "us, on %d host%s",
-          sim_seed, it->ranks, protections[it->protection], it->log_limit_bytes >> 10,
-          it->spill_limit_bytes >> 10, it->interval_ns / KEEL_US, it->hosts, it->fleet ? "s" : "");
+          "K --checkpoint-every %" PRIu64 "us, on %d host%s, with %d aggregators",
+          sim_seed, it->members, protections[it->protection], it->log_limit_bytes >> 10,
+          it->spill_limit_bytes >> 10, it->interval_ns / KEEL_US, it->hosts, it->fleet ? "s" : "",
+          it->ranks - it->members);
 }
 
 static void create_machines(void)

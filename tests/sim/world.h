@@ -5,6 +5,8 @@
 #ifndef KEEL_SIM_WORLD_H
 #define KEEL_SIM_WORLD_H
 
+#include "collective/aggregation/quotas.h"
+#include "engine/direct/direct.h"
 #include "engine/progress.h"
 #include "heap.h"
 #include "task.h"
@@ -15,6 +17,10 @@ enum { MOST_HOSTS = 5, MOST_RANKS = 4096 };
 /* Odds are "one in so many", or 0 for never. */
 struct scenario {
     int ranks, hosts;
+    int members; /* the program's ranks; the rest are aggregators */
+    struct keel_quotas quotas;
+    enum keel_direct_path direct_path;
+    bool crowded;
     bool fleet; /* agents are apart from the coordinator, as with --hosts */
     bool heavy; /* its messages are long enough to fill the logs */
     bool wrapped, reuses_addresses;
@@ -57,6 +63,7 @@ struct seat {
     bool stop_now;      /* with WELCOME */
     uint64_t round;     /* with SAVE, as is the set of images */
     int set;
+    uint64_t launches, seal; /* the second is of its signatures, as in src/rank/attach.c */
     const char *doing;
     bool replayed_wildly; /* this incarnation has read in a replay what no journal holds */
 
@@ -96,22 +103,24 @@ struct coordinator {
     int places[MOST_RANKS];
 };
 
-#define SIM_TALLIES(X)                            \
-    X(kills, "ranks killed")                      \
-    X(kills_in_replay, "  in a replay")           \
-    X(kills_in_checkpoint, "  in a checkpoint")   \
-    X(hosts_lost, "hosts lost")                   \
-    X(replays, "replays")                         \
-    X(divergences, "  that diverged")             \
-    X(rollbacks, "rollbacks")                     \
-    X(resumptions, "jobs resumed")                \
-    X(checkpoints, "checkpoints")                 \
-    X(failed_checkpoints, "checkpoints given up") \
-    X(spills, "spills")                           \
-    X(full_logs, "losses of cover to full logs")  \
-    X(breaks, "connections broken")               \
-    X(messages, "messages checked")               \
-    X(collectives, "collectives checked")
+#define SIM_TALLIES(X)                                                                            \
+    X(kills, "ranks killed")                                                                      \
+    X(kills_in_replay, "  in a replay")                                                           \
+    X(kills_in_checkpoint, "  in a checkpoint")                                                   \
+    X(hosts_lost, "hosts lost")                                                                   \
+    X(replays, "replays")                                                                         \
+    X(divergences, "  that diverged")                                                             \
+    X(rollbacks, "rollbacks")                                                                     \
+    X(resumptions, "jobs resumed")                                                                \
+    X(checkpoints, "checkpoints")                                                                 \
+    X(failed_checkpoints, "checkpoints given up")                                                 \
+    X(spills, "spills")                                                                           \
+    X(full_logs, "losses of cover to full logs")                                                  \
+    X(breaks, "connections broken")                                                               \
+    X(messages, "messages checked")                                                               \
+    X(attached, "  read by cross-memory attach")                                                  \
+    X(borrowed, "  read by RDMA") X(collectives, "collectives checked") X(offloaded, "  done by " \
+                                                                                     "aggregators")
 
 struct tally {
 #define X(name, label) uint64_t name;
@@ -172,8 +181,8 @@ void coordinator_serve(void); /* does one thing that is due */
 /* network.c */
 void network_reset(void);
 struct keel_transport *network_open(uint64_t *address);
-void network_forget(int rank); /* whose process has ended */
-uint64_t network_due_ns(int rank);
+void network_forget(int rank);                                   /* whose process has ended */
+uint64_t network_due_ns(const struct keel_transport *transport); /* of the running rank */
 
 /* faults.c */
 void faults_reset(uint64_t expected_calls);
