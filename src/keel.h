@@ -42,7 +42,8 @@ typedef enum keel_result {
     KEEL_E_DESCRIPTOR = -6, /* corrupt, released, from another job, or of the wrong rank */
     KEEL_E_RANGE = -7,      /* past the end of a buffer */
     KEEL_E_READ_ONLY = -8,  /* the destination was registered with KEEL_BUFFER_READ_ONLY */
-    KEEL_E_DECLINED = -9    /* a receiver called keel_decline */
+    KEEL_E_DECLINED = -9,   /* a receiver called keel_decline */
+    KEEL_E_MISMATCH = -10   /* the members of a collective gave different sizes */
 } keel_result;
 
 /* A constant phrase for any result. May be called at any time. */
@@ -255,6 +256,98 @@ typedef enum keel_counter {
 /* This rank's count since keel_init; 0 for a counter that this version lacks. What a restarted rank repeats
  * is counted as frames. */
 uint64_t keel_count(keel_counter counter);
+
+/* ---- Groups and collectives ---- */
+
+/* An ordered set of ranks, as one of them knows it. A member's index is its place in that order. The value
+ * means nothing on another rank, and 0 is never valid. */
+typedef uint64_t keel_group;
+
+/* All ranks, in their order. */
+#define KEEL_GROUP_ALL ((keel_group)1)
+
+/* Every member calls this, with the same distinct ranks in the same order, and nobody else does. It sends
+ * nothing and does not wait. The n-th group that one member makes from a list is the n-th of the others. */
+keel_result keel_group_create(const int *ranks, int size, keel_group *group);
+
+/* On this rank alone. Collectives under way still complete. keel_finalize frees all groups. */
+keel_result keel_group_free(keel_group group);
+
+/* The number of members, the caller's index, and the rank that has an index; or an error. */
+int keel_group_size(keel_group group);
+int keel_group_index(keel_group group);
+int keel_group_member(keel_group group, int index);
+
+/* Collectives are operations: they never wait, and never return KEEL_AGAIN. Any number may be under way. All
+ * members start those of a group in the same order, with the same size, root, type and operation.
+ *
+ * The acknowledgement says that the caller's part is over: it has its result, and may use its buffers again.
+ * It comes as KEEL_AT_DESTINATION, with no peer and no range. If it is KEEL_E_MISMATCH, the members' sizes
+ * differed and `to` may hold anything. A member that got no data of a wrong size may see no error.
+ *
+ * `bytes` or `count` is the size of one block, and may be 0. `root` is an index. A buffer for all members has
+ * their blocks one after another. One that the caller has no use for is ignored, and may be NULL. `from` and
+ * `to` may overlap only as "in place" says. Each member chooses that for itself, except in an alltoall. */
+
+/* Is acknowledged once all members have started it. */
+keel_result keel_group_barrier(keel_group group, keel_ack_fn *ack, void *context);
+
+/* From the root's buffer to those of the others. */
+keel_result keel_group_broadcast(keel_group group, void *buffer, size_t bytes, int root, keel_ack_fn *ack,
+                                 void *context);
+
+/* A block from each member, to the root or to all. In place, `from` is the caller's block of `to`. */
+keel_result keel_group_gather(keel_group group, const void *from, void *to, size_t bytes, int root,
+                              keel_ack_fn *ack, void *context);
+keel_result keel_group_allgather(keel_group group, const void *from, void *to, size_t bytes, keel_ack_fn *ack,
+                                 void *context);
+
+/* The root's i-th block to member i. In place, `to` is the root's block of `from`. */
+keel_result keel_group_scatter(keel_group group, const void *from, void *to, size_t bytes, int root,
+                               keel_ack_fn *ack, void *context);
+
+/* Block j of member i becomes block i of member j. In place, `to` is `from` on all members. */
+keel_result keel_group_alltoall(keel_group group, const void *from, void *to, size_t bytes, keel_ack_fn *ack,
+                                void *context);
+
+typedef enum keel_value_type {
+    KEEL_TYPE_INT8,
+    KEEL_TYPE_UINT8,
+    KEEL_TYPE_INT16,
+    KEEL_TYPE_UINT16,
+    KEEL_TYPE_INT32,
+    KEEL_TYPE_UINT32,
+    KEEL_TYPE_INT64,
+    KEEL_TYPE_UINT64,
+    KEEL_TYPE_FLOAT,
+    KEEL_TYPE_DOUBLE,
+    KEEL_TYPE_FLOAT_COMPLEX,
+    KEEL_TYPE_DOUBLE_COMPLEX
+} keel_value_type;
+
+typedef enum keel_reduce_op {
+    KEEL_OP_MIN, /* these two not for complex numbers */
+    KEEL_OP_MAX,
+    KEEL_OP_SUM, /* integers wrap */
+    KEEL_OP_PRODUCT,
+    KEEL_OP_BIT_AND, /* these three for integers only */
+    KEEL_OP_BIT_OR,
+    KEEL_OP_BIT_XOR
+} keel_reduce_op;
+
+/* Combine the members' values element by element, for the root or for all. The order depends only on the
+ * sizes of the group and of the block, so a result repeats to the bit. An operation that the type does not
+ * have is KEEL_E_ARGUMENT. In place, `to` is `from`. */
+keel_result keel_group_reduce(keel_group group, const void *from, void *to, size_t count,
+                              keel_value_type type, keel_reduce_op op, int root, keel_ack_fn *ack,
+                              void *context);
+keel_result keel_group_allreduce(keel_group group, const void *from, void *to, size_t count,
+                                 keel_value_type type, keel_reduce_op op, keel_ack_fn *ack, void *context);
+
+/* The same on a block for each member, of which member i gets the i-th. In place, `to` is `from`. */
+keel_result keel_group_reduce_scatter(keel_group group, const void *from, void *to, size_t count,
+                                      keel_value_type type, keel_reduce_op op, keel_ack_fn *ack,
+                                      void *context);
 
 #ifdef __cplusplus
 }

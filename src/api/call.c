@@ -71,6 +71,8 @@ const char *keel_result_text(keel_result result)
         return "read-only buffer";
     case KEEL_E_DECLINED:
         return "declined by the receiver";
+    case KEEL_E_MISMATCH:
+        return "the members' sizes differ";
     }
     return "unknown result";
 }

@@ -30,6 +30,9 @@ keel_result keel_api_fail(keel_result result, const char *format, ...)
 keel_result keel_api_quiesce(bool declining);
 void keel_api_meet(void);
 
+/* For the last keel_finalize, once no collective is under way. */
+void keel_api_free_groups(void);
+
 /* Whether this thread is in one of the program's callbacks. */
 bool keel_api_in_callback(void);
 

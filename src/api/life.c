@@ -86,6 +86,7 @@ static keel_result close_interface(void)
         return keel_api_fail(KEEL_E_STATE, "a callback cannot finalise");
     const keel_result result = keel_api_quiesce(true);
     if (!--users) { /* unless a callback has initialised again */
+        keel_api_free_groups();
         keel_direct_destroy(keel_api_direct);
         keel_api_direct = NULL;
     }

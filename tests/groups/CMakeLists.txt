@@ -1,6 +1,9 @@
 # Programs for the bindings that are not MPI. Those for the provider are linked with libfabric alone.
 find_package(Threads REQUIRED)
 
+keel_test_program(native_groups native_groups.c keel)
+target_include_directories(native_groups PRIVATE ../programs)
+
 if(TARGET keel-fi)
     file(GLOB sources CONFIGURE_DEPENDS fabric_*.c)
     foreach(source ${sources})

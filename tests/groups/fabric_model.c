@@ -8,9 +8,9 @@ _Static_assert((int)GATHER == FI_GATHER && (int)BXOR == FI_BXOR && (int)C80 == F
 static struct rig rig;
 static struct fid_mc *groups[GROUPS];
 
-static bool binding_has(enum type type)
+static bool binding_has(enum op op, enum type type)
 {
-    return type < TYPES;
+    return model_defines(op, type);
 }
 
 static ssize_t start(struct trial *t)

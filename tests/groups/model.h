@@ -42,7 +42,7 @@ struct trial {
     bool done;
 };
 
-static bool binding_has(enum type type);
+static bool binding_has(enum op op, enum type type);
 static void binding_start(struct trial *trial);
 static void binding_progress(void); /* sets `done` in the trials that have completed */
 
@@ -238,7 +238,7 @@ static inline void model_round(size_t count, bool in_place, enum kind fatal, con
                                    .op = serial % 3 ? SUM : MAX,
                                    .count = count,
                                    .root = serial / 7 % model_size(group),
-                                   .in_place = in_place};
+                                   .in_place = in_place && (i / GROUPS == ALLTOALL || model_rank % 3 != 1)};
         model_prepare(&trials[i], serial);
     }
     if (fatal != KINDS) {
@@ -257,9 +257,9 @@ static inline void model_round(size_t count, bool in_place, enum kind fatal, con
 static inline void model_every_reduction(void)
 {
     for (enum type type = I8; type < TYPES; type++) {
-        for (enum op op = MIN; op < OPS && binding_has(type); op++) {
+        for (enum op op = MIN; op < OPS; op++) {
             struct trial trial = {.kind = ALLREDUCE, .type = type, .op = op, .count = 37};
-            if (!model_defines(op, type))
+            if (!binding_has(op, type))
                 continue;
             model_prepare(&trial, model_serial++);
             binding_start(&trial);
