@@ -11,6 +11,8 @@
 #define LEAST_ATTACH_BYTES (32 * KEEL_KIB)
 #define LEAST_BORROW_BYTES (64 * KEEL_KIB)
 
+#define MOST_CACHED_BYTES (16 * KEEL_MIB)
+
 /* Each way is tried a few times running, since it leaves the caches warm for itself: at first, and then once
  * in each period in case things have changed. */
 enum { TRIAL_RUN = 3, PERIOD = 256 };
@@ -39,7 +41,11 @@ static bool prefers_attach(struct keel_gauge *gauge)
  * ones: it falls at once, and rises slowly. */
 static void learn(struct keel_direct *direct, const struct keel_pull *pull, bool attached)
 {
-    const uint64_t ns = direct->config.ops.now_ns(direct->config.context) - pull->started_ns;
+    uint64_t ns = direct->config.ops.now_ns(direct->config.context) - pull->started_ns;
+    /* A read leaves the source's lines in this core's cache, and the source pays to get them back when it next
+     * writes. No clock here sees that, whereas the time of frames includes the same for the log. */
+    if (attached && pull->from.bytes <= MOST_CACHED_BYTES)
+        ns *= 2;
     const uint64_t sample = 1 + ns * KEEL_KIB / (pull->from.bytes / KEEL_KIB);
     uint64_t *estimate = &gauge_for(direct, pull->from.bytes)->ns_per_mib[attached];
     *estimate = *estimate ? keel_min(sample, *estimate + *estimate / 16 + 1) : sample;
