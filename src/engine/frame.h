@@ -35,8 +35,11 @@ enum {
     KEEL_PIECE_LEAD_BYTES = KEEL_LINE_BYTES - sizeof(struct keel_record),
     /* Small enough that the receiver's copy overlaps the sender's. */
     KEEL_PIECE_BYTES = 8 * 1024,
+    /* Each piece costs its reader a cache miss before its copy can start, so a message that has many anyway
+     * gets longer ones: this, or half of it. Four fill a large segment. */
+    KEEL_LONG_PIECE_BYTES = 32640,
     KEEL_EAGER_BYTES = 64 * 1024,
-    KEEL_FRAME_MAX_BODY = KEEL_PIECE_LEAD_BYTES + KEEL_PIECE_BYTES,
+    KEEL_FRAME_MAX_BODY = KEEL_PIECE_LEAD_BYTES + KEEL_LONG_PIECE_BYTES,
 };
 
 /* Whether a channel can hold a record of this kind with a body of this size. */
@@ -47,7 +50,7 @@ static inline bool keel_frame_is_sound(unsigned kind, size_t body_bytes)
     if (kind >= KEEL_FRAME_MATCHED)
         return kind <= KEEL_FRAME_CANCELLED && body_bytes == sizeof(uint64_t);
     const size_t lead = kind == KEEL_FRAME_WHOLE ? sizeof(struct keel_envelope) : KEEL_PIECE_LEAD_BYTES;
-    return body_bytes >= lead && body_bytes - lead <= (kind == KEEL_FRAME_OFFER ? 0 : KEEL_PIECE_BYTES);
+    return body_bytes >= lead && body_bytes - lead <= (kind == KEEL_FRAME_OFFER ? 0 : KEEL_LONG_PIECE_BYTES);
 }
 
 _Static_assert(sizeof(struct keel_heading) == KEEL_PIECE_LEAD_BYTES, "a first piece is placed like the rest");

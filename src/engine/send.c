@@ -58,8 +58,11 @@ static inline bool write_whole(struct keel_engine *engine, int rank, struct keel
 
 static size_t piece_bytes(const struct keel_request *send)
 {
-    return send->next_frame == KEEL_FRAME_OFFER ? 0
-                                                : keel_min(send->data.bytes - send->offset, KEEL_PIECE_BYTES);
+    const size_t bytes = send->data.bytes;
+    const size_t most = bytes < KEEL_EAGER_BYTES               ? KEEL_PIECE_BYTES
+                        : bytes < 4 * (size_t)KEEL_EAGER_BYTES ? KEEL_LONG_PIECE_BYTES / 2 - KEEL_LINE_BYTES
+                                                               : KEEL_LONG_PIECE_BYTES;
+    return send->next_frame == KEEL_FRAME_OFFER ? 0 : keel_min(bytes - send->offset, most);
 }
 
 static bool write_piece(struct keel_engine *engine, struct keel_request *send)

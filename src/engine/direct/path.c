@@ -42,8 +42,8 @@ static bool prefers_attach(struct keel_gauge *gauge)
 static void learn(struct keel_direct *direct, const struct keel_pull *pull, bool attached)
 {
     uint64_t ns = direct->config.ops.now_ns(direct->config.context) - pull->started_ns;
-    /* A read leaves the source's lines in this core's cache, and the source pays to get them back when it next
-     * writes. No clock here sees that, whereas the time of frames includes the same for the log. */
+    /* A read leaves the source's lines in this core's cache, and the source pays to get them back when it
+     * next writes. No clock here sees that, whereas the time of frames includes the same for the log. */
     if (attached && pull->from.bytes <= MOST_CACHED_BYTES)
         ns *= 2;
     const uint64_t sample = 1 + ns * KEEL_KIB / (pull->from.bytes / KEEL_KIB);
