@@ -1,6 +1,8 @@
 # The front door. CMake does the building; docs/contributing.md explains each target.
 BUILD ?= build
 JOBS ?= $(shell nproc)
+# Files of tests that run at once. Each test is a job of several ranks, so more than two seldom help.
+WORKERS ?= 2
 PREFIX ?= /opt/keel
 # The system's, since that is the one that Debian's pytest is installed for.
 PYTHON ?= /usr/bin/python3
@@ -38,7 +40,8 @@ test:
 	@$(MAKE) all
 	@ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error \
 	    --output-junit $(REPORTS)/unit.xml; unit=$$?; \
-	KEEL_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest --junitxml $(REPORTS)/job.xml $(PYTEST_FLAGS) && \
+	KEEL_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -n $(WORKERS) --dist loadfile \
+	    --junitxml $(REPORTS)/job.xml $(PYTEST_FLAGS) && \
 	[ $$unit = 0 ]
 
 lint:

@@ -9,14 +9,14 @@ import pytest
 from harness import BUILD, KEEL, keel
 from toolchain import HELLO, attempt, install_in, need, output
 
-NO_COMPILERS = {"KEEL_CC": "false"}  # which saves their time
+# Without these the doctor is much faster.
+ABSENT = {"KEEL_CC": "false", "KEEL_UCX_LIBRARY": "/missing", "KEEL_OFI_LIBRARY": "/missing"}
+NETWORKS = {"KEEL_UCX_LIBRARY": "", "KEEL_OFI_LIBRARY": ""}
 
 
 def examine(folder, *words, status=0, prefix=(), command=KEEL, **variables):
     """The findings, by name."""
-    done = attempt(
-        *prefix, command, "doctor", "--json", *words, **{"TMPDIR": folder, **NO_COMPILERS, **variables}
-    )
+    done = attempt(*prefix, command, "doctor", "--json", *words, **{"TMPDIR": folder, **ABSENT, **variables})
     report = json.loads(done.stdout)
     assert done.returncode == status and report["can_run"] == (status == 0), done.stdout
     for check in report["checks"]:
@@ -26,7 +26,7 @@ def examine(folder, *words, status=0, prefix=(), command=KEEL, **variables):
 
 
 def test_a_host_that_runs_these_tests_is_healthy(tmp_path):
-    found = examine(tmp_path, KEEL_CC="cc")
+    found = examine(tmp_path, KEEL_CC="cc", **NETWORKS)
     assert [found[name]["status"] for name in ("settings", "jobs", "images")] == ["ok"] * 3
     assert found["store"]["free_bytes"] > 0 and found["store"]["synced_bytes_per_second"] > 0
     assert not list(tmp_path.iterdir())
@@ -40,9 +40,8 @@ def test_a_host_that_runs_these_tests_is_healthy(tmp_path):
 
 
 def test_lacks_get_remedies_and_do_not_fail_it(tmp_path):
-    absent = {"KEEL_UCX_LIBRARY": "/missing/ucx", "KEEL_OFI_LIBRARY": "/missing/ofi", "KEEL_STOR": "x"}
     line = ["prlimit", f"--fsize={1 << 30}", KEEL, "doctor"]
-    said = output(*line, TMPDIR=tmp_path, **absent, **NO_COMPILERS)
+    said = output(*line, TMPDIR=tmp_path, KEEL_STOR="x", **ABSENT)
     for name in ("settings", "transport ucx", "transport ofi", "limits", "compilers"):
         assert re.search(rf"^lacking +{name} .*\n +remedy: ", said, re.MULTILINE), said
     assert "did you mean KEEL_STORE?" in said and "ulimit -f" in said and "\nJobs can run." in said
@@ -59,7 +58,7 @@ def test_it_stays_on_this_host_whatever_the_settings(tmp_path):
     away = {"KEEL_HOSTS": "localhost,127.0.0.1", "KEEL_LAUNCHER": "false", "KEEL_STORE": tmp_path / "s"}
     slurm = {"SLURM_JOB_ID": "1", "SLURM_JOB_NODELIST": "not valid", "SLURM_TASKS_PER_NODE": "none"}
     trace = [need("strace"), "-f", "--seccomp-bpf", "-o", tmp_path / "trace", "-e", "trace=connect,bind"]
-    assert examine(tmp_path, prefix=trace, **away, **slurm)["jobs"]["status"] == "ok"
+    assert examine(tmp_path, prefix=trace, **away, **slurm, **NETWORKS)["jobs"]["status"] == "ok"
     addresses = re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"(.*?)"', (tmp_path / "trace").read_text())
     assert set(addresses) <= {"127.0.0.1", "::1"}
     assert not (tmp_path / "s").exists()
@@ -80,8 +79,7 @@ def test_it_fails_for_a_broken_installation(tmp_path):
 
 
 def check_program(folder, program, status):
-    absent = {"KEEL_UCX_LIBRARY": "/missing", "KEEL_OFI_LIBRARY": "/missing"}
-    return examine(folder, program, status=status, **absent)["program"]
+    return examine(folder, program, status=status)["program"]
 
 
 @pytest.mark.parametrize(
@@ -134,5 +132,5 @@ def test_what_is_no_mpi_program(tmp_path, program, status, said):
 def test_a_static_program(tmp_path):
     (tmp_path / "a.c").write_text("int main(void) { return 0; }")
     output("cc", "-static", "a.c", cwd=tmp_path)
-    done = keel("doctor", "a.out", status=1, cwd=tmp_path, env={**os.environ, **NO_COMPILERS})
+    done = keel("doctor", "a.out", status=1, cwd=tmp_path, env={**os.environ, **ABSENT})
     assert "linked statically" in done.stdout and "Jobs cannot run" in done.stdout
