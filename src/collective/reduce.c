@@ -4,6 +4,7 @@
 
 #define LEAST_HALVED_BYTES (8 * KEEL_KIB)
 #define LEAST_SHARE_BYTES (8 * KEEL_KIB)
+#define MOST_SWAPPED_BYTES (64 * KEEL_KIB)
 #define MOST_STAR_BYTES (256 * KEEL_KIB) /* of all operands together */
 
 /* A node of the tree: members [first, middle) with [middle, end). */
@@ -176,18 +177,24 @@ void keel_plan_allreduce_by_star(struct keel_plan *plan, char *out, const char *
         keel_plan_send(plan, member, result);
 }
 
+/* Between clusters the trees send less, since their lower levels stay within one. Two members send no less by
+ * shares, and gain only in that the pieces of a long allreduce stay in cache. */
+static bool shares_pay(const struct keel_plan *plan, int root, size_t bytes)
+{
+    if (plan->size == 1 || keel_plan_is_clustered(plan) ||
+        (plan->size == 2 && (root != KEEL_EVERYONE || bytes <= MOST_SWAPPED_BYTES)))
+        return false;
+    return bytes / (size_t)plan->size >= keel_max(LEAST_SHARE_BYTES, plan->collective.combiner.element_bytes);
+}
+
 void keel_plan_reduce_to(struct keel_plan *plan, int root, char *out, const char *in, size_t bytes)
 {
-    const size_t share_bytes = bytes / (size_t)plan->size;
-    const bool clustered = keel_plan_is_clustered(plan);
-    if (root == KEEL_EVERYONE && clustered && bytes < LEAST_HALVED_BYTES)
+    if (root == KEEL_EVERYONE && keel_plan_is_clustered(plan) && bytes < LEAST_HALVED_BYTES)
         keel_plan_allreduce_by_clusters(plan, out, in, bytes);
     else if (root == KEEL_EVERYONE && keel_plan_is_crowded(plan) &&
              bytes <= MOST_STAR_BYTES / (size_t)plan->size)
         keel_plan_allreduce_by_star(plan, out, in, bytes);
-    /* Between clusters, the trees send less: their lower levels stay within one. */
-    else if (plan->size > 1 && !clustered &&
-             share_bytes >= keel_max(LEAST_SHARE_BYTES, plan->collective.combiner.element_bytes))
+    else if (shares_pay(plan, root, bytes))
         keel_plan_reduce_by_shares(plan, root, out, in, bytes);
     else
         reduce_by_tree(plan, root, out, in, bytes);

@@ -101,7 +101,8 @@ static void reduce_piece(struct keel_plan *plan, const struct shares *shares, co
         keel_plan_combine_all(plan, operands, result);
 }
 
-/* The results for one round of pieces travel while the next pieces do. */
+/* The results for one round of pieces travel while the next pieces do. Two members write a result as its
+ * operand arrives, which leaves them no `passing`, so their root is everyone. */
 void keel_plan_reduce_by_shares(struct keel_plan *plan, int root, char *out, const char *in, size_t bytes)
 {
     struct shares shares;
@@ -123,8 +124,6 @@ void keel_plan_reduce_by_shares(struct keel_plan *plan, int root, char *out, con
                 keel_plan_recv(plan, from, piece_of(&shares, out, from));
             keel_plan_pace(plan, turn);
         }
-        if (passing && plan->size == 2) /* the next piece is written there as it arrives */
-            keel_plan_fence(plan);
     }
 }
 

@@ -281,7 +281,7 @@ static void long_operands_of_different_sizes_fail_though_their_pieces_are_alike(
 static void a_fold_takes_elements_that_straddle_pieces(void **state)
 {
     (void)state;
-    enum { COUNT = 4099 };
+    enum { COUNT = 12299 };
     static struct __attribute__((packed)) {
         double value;
         int index;
