@@ -88,8 +88,9 @@ static void fail(const char *reason)
     keel_rank_abort(EXIT_FAILURE, reason);
 }
 
-enum keel_status keel_collectives_connect(struct keel_error *why)
+void keel_collectives_connect(void)
 {
+    struct keel_error why;
     struct keel_outside_setup setup = {
         .everyone =
             keel_rank_team((struct keel_members){.size = keel_self.ranks, .stride = 1}, keel_self.rank),
@@ -101,11 +102,10 @@ enum keel_status keel_collectives_connect(struct keel_error *why)
         if (!keel_provider_is_outside(site.providers[i]->id))
             continue;
         keel_process_attend(); /* opens the transport, which must not happen inside the library's start */
-        if (keel_outside_connect(site.providers[i], &setup, why))
-            return why->status;
+        if (keel_outside_connect(site.providers[i], &setup, &why))
+            fail(why.text);
         keel_process.polls_providers = true;
     }
-    return KEEL_OK;
 }
 
 bool keel_collectives_poll(void)

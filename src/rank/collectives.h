@@ -12,9 +12,9 @@ struct keel_team keel_rank_team(struct keel_members members, int rank);
 void keel_rank_drop_idle_plans(void);
 
 /* For keel_rank_join: before the first checkpoint and the transport's opening; and at its end. The second
- * waits for the other ranks if there is an outside provider. */
+ * waits for the other ranks if there is an outside provider, and ends the job if that cannot connect them. */
 enum keel_status keel_collectives_open(struct keel_error *why);
-enum keel_status keel_collectives_connect(struct keel_error *why);
+void keel_collectives_connect(void);
 
 /* For a wait or test that has found no input. Says whether an outside provider has work outstanding. */
 bool keel_collectives_poll(void);

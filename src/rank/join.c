@@ -201,7 +201,8 @@ enum keel_status keel_rank_join(struct keel_error *why)
         prefault_log();
         keel_checkpoint_first();
     }
-    return keel_collectives_connect(why);
+    keel_collectives_connect();
+    return KEEL_OK;
 }
 
 int keel_rank_host(int rank)
