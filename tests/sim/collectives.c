@@ -87,8 +87,7 @@ static struct keel_collective describe(const struct program *program, struct gat
     const struct step *step = it->step;
     const size_t bytes = 8 * step->count;
     struct keel_collective collective =
-        keel_allreduce(it->mine, it->result, step->count,
-                       (struct keel_combiner){keel_reduction_apply, &program->sum, sizeof(uint64_t)});
+        keel_allreduce(it->mine, it->result, step->count, keel_combiner_of(&program->sum));
     switch (shapes[step->first].kind) {
     case KEEL_BARRIER:
         return keel_barrier();
