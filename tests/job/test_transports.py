@@ -75,7 +75,7 @@ def test_last_messages_leave_before_a_rank_quits(tmp_path_factory, tmp_path, tra
     """With no step, nearly all connections are made in MPI_Finalize, and _exit does not park."""
     words = ("--hosts=one,two,spare", "--transport", transport, *ring("all:final:quit=0", ranks=5, steps=0))
     with Cluster(tmp_path_factory.mktemp("cluster"), "head", "one", "two", "spare") as cluster:
-        cluster.run("two", *"tc qdisc add dev eth0 root tbf rate 100kbit burst 1600 limit 64k".split())
+        cluster.run("two", "sh", "-c", "tc qdisc add dev eth0 root tbf rate 100kbit burst 1600 limit 64k")
         with cluster.job(tmp_path, "--protect=none", *words) as job:
             assert_right(job.finish().stdout, ranks=5, steps=0)
 
