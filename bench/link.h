@@ -73,7 +73,7 @@ static double time_exchange(int side, int repeats, int bursts, int messages, siz
 
 static void measure(int side)
 {
-    enum { ROUND_TRIPS = 2000, BURSTS = 32 };
+    enum { ROUND_TRIPS = 2000, BURSTS = 48 };
     const double round_trip = time_exchange(side, ROUND_TRIPS, 1, 1, sizeof(uint64_t));
     const double stream = time_exchange(side, 1, BURSTS, WINDOW, LONG_BYTES);
     if (side == 0)

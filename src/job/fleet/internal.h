@@ -27,8 +27,8 @@ struct keel_host {
     int rifts;            /* that it has been on one side of */
     const char *breakage; /* why it is cut off */
     uint64_t machine;
-    bool same_kernel;               /* as the coordinator */
-    struct keel_buffer image_paths; /* while a checkpoint is begun */
+    bool same_kernel;         /* as the coordinator */
+    struct keel_buffer paths; /* of its parts in the store, while a checkpoint is begun */
     struct keel_courier courier;
 
     struct keel_process launcher;

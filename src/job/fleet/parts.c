@@ -1,8 +1,8 @@
 /* Checkpoints on their way from the hosts to the store, and back. The store is the one authority.
  *
- * A host that sees the store writes its images there itself. To find out, each checkpoint begins its files
- * with a new token, which a host must read back. So one that has been given up can never write into a later
- * checkpoint, either. */
+ * A host that sees the store writes its images and frames there itself. To find out, each checkpoint begins
+ * its images with a new token, which a host must read back. So one that has been given up can never write
+ * into a later checkpoint, either. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -30,37 +30,40 @@ static uint64_t size_of(int fd)
     return fstat(fd, &file) ? 0 : (uint64_t)file.st_size;
 }
 
-static enum keel_status write_image(struct keel_host *host, struct keel_note note,
-                                    const struct keel_reader *body, struct keel_error *why)
+static enum keel_status write_part(struct keel_host *host, struct keel_note note,
+                                   const struct keel_reader *body, struct keel_error *why)
 {
     struct keel_store *store = host->fleet->job->store;
     int fd;
-    if (keel_store_image_file(store, note.rank, &fd, why))
+    if (note.kind == KEEL_NOTE_FRAMES_STORED
+            ? keel_store_adopt_frames(store, note.rank, note.number, &fd, why)
+            : keel_store_image_file(store, note.rank, &fd, why))
         return why->status;
-    /* Another kernel has written it, and this one may still hold the token. */
-    if (note.kind == KEEL_NOTE_IMAGE_STORED && !host->same_kernel)
+    /* Another kernel has written it, and this one may still hold what was there before. */
+    if (note.kind != KEEL_NOTE_IMAGE && !host->same_kernel)
         posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
     const bool written = keel_piece_write(fd, note, body);
     const int error = errno;
     if (!close(fd) && written)
         return KEEL_OK;
-    return keel_fail(why, KEEL_ERR_NO_SPACE, "cannot write the image of rank %d to %s: %s", note.rank,
+    return keel_fail(why, KEEL_ERR_NO_SPACE, "cannot write the checkpoint of rank %d to %s: %s", note.rank,
                      keel_store_info(store)->path, strerror(written ? errno : error));
 }
 
-static enum keel_status list_image_files(struct keel_host *host, uint64_t token, struct keel_buffer *paths,
-                                         struct keel_error *why)
+static enum keel_status list_files(struct keel_host *host, uint64_t token, struct keel_buffer *paths,
+                                   struct keel_error *why)
 {
     const struct keel_coordinator *job = host->fleet->job;
     const struct keel_reader mark = {.bytes = (const char *)&token, .size = sizeof token};
     for (int rank = 0; rank < job->settings.ranks; rank++) {
-        char path[PATH_MAX];
+        char image[PATH_MAX], frames[PATH_MAX];
         if (keel_host_of(host->fleet, rank) != host)
             continue;
-        if (write_image(host, (struct keel_note){KEEL_NOTE_IMAGE, rank, 0}, &mark, why))
+        if (write_part(host, (struct keel_note){KEEL_NOTE_IMAGE, rank, 0}, &mark, why))
             return why->status;
-        keel_store_next_image_path(job->store, rank, path);
-        keel_buffer_put_text(paths, path);
+        keel_store_next_paths(job->store, rank, image, frames);
+        keel_buffer_put_text(paths, image);
+        keel_buffer_put_text(paths, frames);
     }
     return paths->failed ? keel_fail(why, KEEL_ERR_NO_MEMORY, "the coordinator is out of memory") : KEEL_OK;
 }
@@ -82,11 +85,11 @@ enum keel_status keel_fleet_save(struct keel_coordinator *job, int *asked, struc
     enum keel_status status = KEEL_OK;
     KEEL_EACH_HOST(host, fleet)
         if (!status && host->ranks)
-            status = list_image_files(host, token, &host->image_paths, why);
+            status = list_files(host, token, &host->paths, why);
     KEEL_EACH_HOST(host, fleet) {
         if (!status && host->ranks)
-            keel_host_tell(host, KEEL_NOTE_SAVE, 0, token, host->image_paths.bytes, host->image_paths.size);
-        keel_buffer_free(&host->image_paths);
+            keel_host_tell(host, KEEL_NOTE_SAVE, 0, token, host->paths.bytes, host->paths.size);
+        keel_buffer_free(&host->paths);
     }
     *asked = status ? 0 : job->settings.ranks;
     return status;
@@ -100,7 +103,8 @@ static enum keel_status take_piece(struct keel_host *host, struct keel_note note
     switch (note.kind) {
     case KEEL_NOTE_IMAGE:
     case KEEL_NOTE_IMAGE_STORED:
-        return write_image(host, note, body, why);
+    case KEEL_NOTE_FRAMES_STORED:
+        return write_part(host, note, body, why);
     case KEEL_NOTE_FRAMES: {
         const struct keel_sink sink = keel_store_frames_sink(fleet->job->store, note.rank);
         return sink.write(sink.context, note.number, body->bytes, body->size, why);

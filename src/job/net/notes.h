@@ -24,10 +24,11 @@ enum keel_note_kind {
     KEEL_NOTE_WARNING, /* ; text */
     KEEL_NOTE_USAGE,   /* the era; a struct keel_log_usage, and a struct keel_hearing */
     KEEL_NOTE_PULSE,   /* says nothing, so that a connection which carries nothing any more shows */
-    KEEL_NOTE_INPUT_WANTED, /* rank 0's incarnation */
-    KEEL_NOTE_INPUT_READ,   /* how much that incarnation had read when it saved its image */
-    KEEL_NOTE_IMAGE_STORED, /* in place of all pieces, if the rank has written to the store: the size */
-    KEEL_NOTE_GOODBYE,      /* ; why. Its ranks are dead */
+    KEEL_NOTE_INPUT_WANTED,  /* rank 0's incarnation */
+    KEEL_NOTE_INPUT_READ,    /* how much that incarnation had read when it saved its image */
+    KEEL_NOTE_IMAGE_STORED,  /* in place of all pieces, if it has been written to the store: the size */
+    KEEL_NOTE_FRAMES_STORED, /* the same */
+    KEEL_NOTE_GOODBYE,       /* ; why. Its ranks are dead */
 
     /* From the coordinator. */
     KEEL_NOTE_SETUP, /* ; a struct keel_setup, then as texts the contact for heartbeats, the transport and the
@@ -35,7 +36,7 @@ enum keel_note_kind {
     KEEL_NOTE_RENEW, /* the era; a struct keel_renewal, and each rank's host as an int */
     KEEL_NOTE_START, /* the incarnation */
     KEEL_NOTE_ORDER, /* the era; a struct keel_order */
-    KEEL_NOTE_SAVE,  /* the token; for each of the host's ranks, as a text, the store's file for its image */
+    KEEL_NOTE_SAVE,  /* the token; for each of the host's ranks, as texts, keel_store_next_paths */
     KEEL_NOTE_UNWRAP,
     KEEL_NOTE_MAY_EXIT, /* 1 or 0, of a rank on another host */
     KEEL_NOTE_INPUT,    /* rank 0's incarnation; bytes, or none at the end */

@@ -1,6 +1,6 @@
 /* This host's parts of a checkpoint. The coordinator's store gets all of them before the commit, and sends
- * them back when all ranks start. Images are written to the store where this host sees it. Otherwise they
- * are kept here too, for replays and rollbacks. */
+ * them back when all ranks start. Images and frames are written to the store where this host sees it.
+ * Otherwise images are kept here too, for replays and rollbacks. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -11,21 +11,6 @@
 #include "job/descriptor.h"
 #include "job/outpost/internal.h"
 #include "job/store/files.h"
-
-struct frames_sink {
-    struct keel_courier *courier;
-    int rank;
-};
-
-static enum keel_status send_frames(void *context, uint64_t offset, const void *bytes, size_t size,
-                                    struct keel_error *why)
-{
-    (void)why;
-    const struct frames_sink *sink = context;
-    keel_courier_send_pieces(sink->courier, (struct keel_note){KEEL_NOTE_FRAMES, sink->rank, offset}, bytes,
-                             size);
-    return KEEL_OK;
-}
 
 static enum keel_status send_shared(struct keel_outpost *outpost, struct keel_error *why)
 {
@@ -38,13 +23,7 @@ static enum keel_status send_shared(struct keel_outpost *outpost, struct keel_er
     keel_courier_send(&outpost->courier,
                       (struct keel_note){.kind = KEEL_NOTE_COMMONS, .number = (uint64_t)file.st_size}, NULL,
                       0);
-    enum keel_status status = keel_relay_flush(outpost->relay, why);
-    for (int rank = 0; rank < outpost->setup.ranks && !status; rank++)
-        if (keel_outpost_has(outpost, rank))
-            status = keel_keeper_save(
-                keel_agent_keeper(outpost->agent), rank,
-                (struct keel_sink){send_frames, &(struct frames_sink){&outpost->courier, rank}}, why);
-    return status;
+    return keel_relay_flush(outpost->relay, why);
 }
 
 /* Makes it one of this host's own. */
@@ -58,17 +37,87 @@ static enum keel_status open_image(struct keel_outpost *outpost, struct keel_ima
 }
 
 /* The name alone proves nothing: it may be another folder's here, or by now a later checkpoint's. */
-static bool open_stored_image(struct keel_image_file *file, const char *path, uint64_t token)
+static int open_stored_image(const char *path, uint64_t token)
 {
     uint64_t found;
-    int fd = path ? open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW) : -1;
-    if (fd < 0 || !keel_read_at(fd, &found, sizeof found, 0) || found != token) {
+    int fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    if (fd >= 0 && (!keel_read_at(fd, &found, sizeof found, 0) || found != token))
         keel_close(&fd);
-        return false;
+    return fd;
+}
+
+/* Returns the file for the rank's frames, or -1 if its parts must go through the coordinator. That file has
+ * no token, but it is this checkpoint's if the image still is once it has been opened. */
+static int open_stored(struct keel_image_file *file, uint64_t token, struct keel_reader *paths)
+{
+    char *image_path = keel_reader_text(paths), *frames_path = keel_reader_text(paths);
+    int image = image_path && frames_path ? open_stored_image(image_path, token) : -1;
+    int frames =
+        image < 0 ? -1 : open(frames_path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, KEEL_PRIVATE_FILE);
+    keel_close(&image);
+    if (frames >= 0 && (image = open_stored_image(image_path, token)) >= 0) {
+        keel_close(&file->fd);
+        *file = (struct keel_image_file){.fd = image, .stored = true};
+    } else {
+        keel_close(&frames);
     }
-    keel_close(&file->fd);
-    *file = (struct keel_image_file){.fd = fd, .stored = true};
-    return true;
+    free(image_path);
+    free(frames_path);
+    return frames;
+}
+
+/* The coordinator cannot sync what a network file system holds back here. Closing sends that on its way. */
+static bool flush(const struct keel_outpost *outpost, int fd)
+{
+    if (outpost->setup.durable)
+        return !fdatasync(fd);
+    const int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return copy >= 0 && !close(copy);
+}
+
+static enum keel_status fail_to_store(struct keel_error *why)
+{
+    return keel_fail(why, KEEL_ERR_NO_SPACE, "cannot write its checkpoint to the store: %s", strerror(errno));
+}
+
+struct frames_sink {
+    struct keel_courier *courier;
+    int rank;
+    int fd; /* in the store, or -1 */
+    uint64_t bytes;
+};
+
+static enum keel_status write_frames(void *context, uint64_t offset, const void *bytes, size_t size,
+                                     struct keel_error *why)
+{
+    struct frames_sink *sink = context;
+    sink->bytes = keel_max(sink->bytes, offset + size);
+    if (sink->fd >= 0)
+        return keel_write_at(sink->fd, bytes, size, offset) ? KEEL_OK : fail_to_store(why);
+    keel_courier_send_pieces(sink->courier, (struct keel_note){KEEL_NOTE_FRAMES, sink->rank, offset}, bytes,
+                             size);
+    return KEEL_OK;
+}
+
+static enum keel_status save_rank(struct keel_outpost *outpost, int rank, uint64_t token,
+                                  struct keel_reader *paths, struct keel_error *why)
+{
+    struct keel_image_file *file = &outpost->images[rank][!outpost->committed];
+    struct frames_sink sink = {
+        .courier = &outpost->courier, .rank = rank, .fd = open_stored(file, token, paths)};
+    enum keel_status status = sink.fd < 0 ? open_image(outpost, file, why) : KEEL_OK;
+    if (!status)
+        status = keel_keeper_save(keel_agent_keeper(outpost->agent), rank,
+                                  (struct keel_sink){write_frames, &sink}, why);
+    if (!status && sink.fd >= 0 && sink.bytes && !flush(outpost, sink.fd))
+        status = fail_to_store(why);
+    if (!status && sink.fd >= 0 && sink.bytes)
+        keel_courier_send(sink.courier, (struct keel_note){KEEL_NOTE_FRAMES_STORED, rank, sink.bytes}, NULL,
+                          0);
+    keel_close(&sink.fd);
+    if (!status)
+        keel_agent_save(outpost->agent, rank, file->fd);
+    return status;
 }
 
 void keel_parts_save(struct keel_outpost *outpost, uint64_t token, struct keel_reader *paths)
@@ -76,20 +125,11 @@ void keel_parts_save(struct keel_outpost *outpost, uint64_t token, struct keel_r
     struct keel_error why;
     outpost->saving = true;
     enum keel_status status = send_shared(outpost, &why);
-    for (int rank = 0; rank < outpost->setup.ranks; rank++) {
-        struct keel_image_file *file = &outpost->images[rank][!outpost->committed];
-        if (!keel_outpost_has(outpost, rank))
-            continue;
-        char *path = keel_reader_text(paths);
-        if (!status && !open_stored_image(file, path, token))
-            status = open_image(outpost, file, &why);
-        free(path);
-        if (status)
+    for (int rank = 0; rank < outpost->setup.ranks; rank++)
+        if (keel_outpost_has(outpost, rank) &&
+            (status || (status = save_rank(outpost, rank, token, paths, &why))))
             keel_outpost_report(
                 outpost, (struct keel_event){.kind = KEEL_EVENT_SAVED, .rank = rank, .text = why.text});
-        else
-            keel_agent_save(outpost->agent, rank, file->fd);
-    }
 }
 
 void keel_parts_end(struct keel_outpost *outpost)
@@ -102,23 +142,14 @@ void keel_parts_end(struct keel_outpost *outpost)
             keel_close(&outpost->images[rank][!outpost->committed].fd);
 }
 
-/* The coordinator cannot sync what a network file system holds back here. Closing sends that on its way. */
-static bool flush_image(const struct keel_outpost *outpost, int fd)
-{
-    if (outpost->setup.durable)
-        return !fdatasync(fd);
-    const int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    return copy >= 0 && !close(copy);
-}
-
 enum keel_status keel_parts_hand_over(struct keel_outpost *outpost, int rank, uint64_t bytes,
                                       struct keel_error *why)
 {
     const struct keel_image_file *file = &outpost->images[rank][!outpost->committed];
     struct keel_courier *courier = &outpost->courier;
     struct keel_buffer origin = {0};
-    if (file->stored && !flush_image(outpost, file->fd))
-        return keel_fail(why, KEEL_ERR_NO_SPACE, "cannot write its image to the store: %s", strerror(errno));
+    if (file->stored && !flush(outpost, file->fd))
+        return fail_to_store(why);
     if (!file->stored)
         keel_courier_send_file(courier, (struct keel_note){KEEL_NOTE_IMAGE, rank, 0}, file->fd, bytes, false);
     keel_courier_send(

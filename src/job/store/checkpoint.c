@@ -150,9 +150,29 @@ enum keel_status keel_store_image_file(struct keel_store *store, int rank, int *
     return *fd >= 0 ? KEEL_OK : fail_write(store, image_part(rank), why);
 }
 
-void keel_store_next_image_path(const struct keel_store *store, int rank, char path[PATH_MAX])
+void keel_store_next_paths(const struct keel_store *store, int rank, char image[PATH_MAX],
+                           char frames[PATH_MAX])
 {
-    snprintf(path, PATH_MAX, "%s/%s", store->folder.path, spare_name(store, image_part(rank)).text);
+    snprintf(image, PATH_MAX, "%s/%s", store->folder.path, spare_name(store, image_part(rank)).text);
+    snprintf(frames, PATH_MAX, "%s/%s", store->folder.path, spare_name(store, frames_part(rank)).text);
+}
+
+enum keel_status keel_store_adopt_frames(struct keel_store *store, int rank, uint64_t bytes, int *fd,
+                                         struct keel_error *why)
+{
+    const size_t part = frames_part(rank);
+    struct stat file;
+    /* Creating it gets past a network file system's memory that there was no such file. */
+    *fd = open_spare(store, part);
+    store->parts[part].bytes = bytes;
+    store->names_unsynced = true;
+    if (*fd < 0)
+        return fail_write(store, part, why);
+    if (!fstat(*fd, &file) && (uint64_t)file.st_size >= bytes)
+        return KEEL_OK;
+    close(*fd);
+    return keel_fail(why, KEEL_ERR_CORRUPT, "%s/%s lacks what the host of rank %d has written to it",
+                     store->folder.path, spare_name(store, part).text, rank);
 }
 
 /* Makes open_fd the part's file. One is open at a time, however many ranks there are. */

@@ -72,8 +72,12 @@ enum keel_status keel_store_begin(struct keel_store *store, struct keel_error *w
 /* The descriptor for KEEL_LINK_SAVE, which the caller closes. Needed for every rank. */
 enum keel_status keel_store_image_file(struct keel_store *store, int rank, int *fd, struct keel_error *why);
 
-/* The name of that file. */
-void keel_store_next_image_path(const struct keel_store *store, int rank, char path[PATH_MAX]);
+/* For another host that sees the store, and writes a rank's parts itself. */
+void keel_store_next_paths(const struct keel_store *store, int rank, char image[PATH_MAX],
+                           char frames[PATH_MAX]);
+/* In place of the sink below, once that host has written so many bytes. The caller closes `fd`. */
+enum keel_status keel_store_adopt_frames(struct keel_store *store, int rank, uint64_t bytes, int *fd,
+                                         struct keel_error *why);
 
 /* The sink for keel_keeper_save. A rank that writes nothing has no frames in flight. */
 struct keel_sink keel_store_frames_sink(struct keel_store *store, int rank);
