@@ -39,8 +39,7 @@ json_t *keel_check_huge_pages(const struct keel_patient *patient)
         return keel_finding(KEEL_LACKING, "raise ulimit -f and ulimit -v, or free some memory",
                             "cannot get shared memory: %s", strerror(errno));
     if (backing.huge_ns)
-        return keel_finding(KEEL_HEALTHY, NULL, "a log got a huge page, in %s",
-                            keel_time_phrase(backing.huge_ns).text);
+        return keel_finding(KEEL_HEALTHY, NULL, "a log got a huge page");
     return keel_finding(KEEL_LACKING,
                         "use Linux 6.1 or later, with free memory, and anything but deny in "
                         "/sys/kernel/mm/transparent_hugepage/shmem_enabled",
