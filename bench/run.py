@@ -13,6 +13,7 @@ from pathlib import Path
 
 import link
 import messages
+import offload
 import programs
 import protection
 import scale
@@ -34,6 +35,7 @@ SECTIONS = {
         protection.recovery,
         protection.losses,
         link.hosts,
+        offload.aggregators,
     )
 }
 
