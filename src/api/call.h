@@ -7,6 +7,7 @@
 #define KEEL_API_CALL_H
 
 #include "engine/direct/direct.h"
+#include "rank/stall.h"
 
 #pragma GCC visibility push(hidden)
 

@@ -84,6 +84,7 @@ static keel_result close_interface(void)
 {
     if (keel_api_in_callback())
         return keel_api_fail(KEEL_E_STATE, "a callback cannot finalise");
+    keel_calling = "keel_finalize";
     const keel_result result = keel_api_quiesce(true);
     if (!--users) { /* unless a callback has initialised again */
         keel_api_free_groups();

@@ -98,6 +98,7 @@ int keel_wait(void)
     struct tally tally = {0};
     if (!direct || in_callback)
         return keel_api_leave(direct ? refuse_in_callback() : KEEL_E_STATE);
+    keel_calling = __func__;
     keel_rank_wait(keel_direct_due, direct);
     if (!run_due(direct, &tally))
         keel_rank_test(NULL, NULL);
@@ -188,6 +189,7 @@ keel_result keel_drain(void)
     const struct keel_direct *direct = keel_api_enter();
     if (!direct || in_callback)
         return keel_api_leave(direct ? refuse_in_callback() : KEEL_E_STATE);
+    keel_calling = __func__;
     const keel_result result = keel_api_quiesce(false);
     keel_api_meet();
     return keel_api_leave(result);

@@ -118,6 +118,9 @@ bool keel_plan_build(struct keel_plan *plan);
 bool keel_plan_is_oversized(const struct keel_plan *plan);
 void keel_plan_destroy(struct keel_plan *plan);
 
+/* The team of the plan that has this request in flight, and its peer; NULL for any other request. */
+const struct keel_team *keel_plan_awaiting(const struct keel_request *request, int *job_rank);
+
 /* What algorithms are written with. If memory runs out, keel_plan_build says so in the end. */
 
 void keel_plan_send(struct keel_plan *plan, int peer, struct keel_data data);

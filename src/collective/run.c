@@ -129,6 +129,15 @@ static void land(struct keel_request *request)
         plan->on_done(plan, plan->argument);
 }
 
+const struct keel_team *keel_plan_awaiting(const struct keel_request *request, int *job_rank)
+{
+    if (request->on_done != land)
+        return NULL;
+    const struct keel_flight *flight = KEEL_CONTAINER_OF(request, struct keel_flight, request);
+    *job_rank = route_of(flight->plan, flight->step).job_rank;
+    return flight->plan->team;
+}
+
 enum keel_post keel_plan_start(struct keel_plan *plan, keel_plan_fn *on_done, void *argument)
 {
     assert(!plan->running);

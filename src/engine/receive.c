@@ -166,6 +166,7 @@ void keel_engine_take(struct keel_engine *engine, int rank, const void *frame)
     const struct keel_record_header header = keel_record_header(frame);
     const char *body = keel_record_body(frame);
     struct keel_heading heading;
+    engine->peers[rank].frames_taken++;
     if (KEEL_LIKELY(header.kind == KEEL_FRAME_WHOLE && header.size >= sizeof heading.envelope)) {
         memcpy(&heading.envelope, body, sizeof heading.envelope);
         heading.bytes = header.size - sizeof heading.envelope;

@@ -21,6 +21,7 @@ static inline struct keel_record *open_frame(struct keel_engine *engine, int ran
 static inline void close_frame(struct keel_engine *engine, int rank, size_t body_bytes,
                                enum keel_frame_kind kind, bool more_follow)
 {
+    engine->peers[rank].frames_written++;
     if (KEEL_UNLIKELY(engine->journal.replaying)) {
         keel_engine_repeat_close(engine, rank, body_bytes, kind);
         return;

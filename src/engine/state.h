@@ -20,6 +20,7 @@ enum {
 /* Both channels with one other rank. */
 struct keel_peer {
     struct keel_cursor in;
+    uint64_t frames_taken, frames_written; /* see keel_engine_balance */
     /* The message whose pieces are arriving, and where they go: to one of these, or nowhere if cancelled. */
     size_t inflow_left;
     struct keel_request *inflow_receive;

@@ -156,6 +156,7 @@ static ssize_t await_from(struct fid_cq *fid, void *buffer, size_t count, fi_add
 {
     (void)threshold; /* a hint */
     keel_rank_enter();
+    keel_calling = "fi_cq_sread";
     keel_fi_wait(has_entry_or_signal, fid, timeout_ms);
     if (!has_entry(fid))
         KEEL_FI(cq, fid)->signalled = false;

@@ -41,6 +41,7 @@ static int close_endpoint(struct fid *fid)
     endpoint->closing = true;
     keel_fi_messages_withdraw(endpoint, KEEL_FI_RX);
     keel_fi_messages_withdraw(endpoint, KEEL_FI_TX);
+    keel_calling = "fi_close";
     keel_rank_wait(has_no_messages, endpoint);
 
     for (int direction = 0; direction < KEEL_FI_DIRECTIONS; direction++)

@@ -35,6 +35,7 @@ static ssize_t await_event(struct fid_eq *fid, uint32_t *kind, void *buffer, siz
                            uint64_t flags)
 {
     keel_rank_enter();
+    keel_calling = "fi_eq_sread";
     keel_fi_wait(has_event, fid, timeout_ms);
     if (!has_event(fid))
         return keel_fi_leave(-FI_EAGAIN);

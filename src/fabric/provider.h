@@ -12,7 +12,7 @@
 
 #include "base/bits.h"
 #include "rank/party.h"
-#include "rank/rank.h"
+#include "rank/stall.h"
 
 #define KEEL_FI_NAME "keel"
 #define KEEL_FI_JOB_AV "job"

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "job/aggregators.h"
 #include "job/settings_table.h"
+#include "rank/link.h"
 
 #define FIELD(member) offsetof(struct keel_settings, member)
 
@@ -306,6 +307,16 @@ const struct keel_setting keel_settings_table[] = {
      .lasting = true,
      .help = "begin each line of the ranks with that, where %r is the rank and %s is stdout or stderr",
      .details = "`%%` is a percent sign."},
+    {.name = "--deadlock",
+     .variable = KEEL_ENV_DEADLOCK,
+     .topic = KEEL_TOPIC_WATCHING,
+     .kind = KEEL_SETTING_CHOICE,
+     .offset = FIELD(on_deadlock),
+     .value = "end|warn|ignore",
+     .standard = "end",
+     .lasting = true,
+     .help = "when all ranks wait for each other: say for whom and end the job, only say it, or do neither",
+     .page = "deadlocks.md"},
     {.name = "--kill",
      .variable = "KEEL_KILL",
      .topic = KEEL_TOPIC_WATCHING,

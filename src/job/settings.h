@@ -12,6 +12,8 @@
 
 enum keel_binding_policy { KEEL_BIND_CORE, KEEL_BIND_NONE };
 
+enum keel_deadlock_policy { KEEL_DEADLOCK_END, KEEL_DEADLOCK_WARN, KEEL_DEADLOCK_IGNORE };
+
 struct keel_drill {
     int rank;
     uint64_t at_ns; /* since the job's start */
@@ -32,6 +34,7 @@ struct keel_settings {
     const char *tag;                                                            /* or NULL */
     bool quiet, verbose;
     const char *collectives;
+    int on_deadlock; /* enum keel_deadlock_policy */
     struct keel_drill *drills;
     size_t drill_count;
     bool ranks_given;

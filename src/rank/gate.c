@@ -173,6 +173,16 @@ bool keel_gate_contended(void)
            atomic_load(&gate.next_ticket) - atomic_load(&gate.serving) > (me.queued ? 1U : 0U);
 }
 
+bool keel_gate_is_shared(void)
+{
+    return atomic_load(&gate.shared);
+}
+
+bool keel_gate_queues_on(uintptr_t futex)
+{
+    return futex == (uintptr_t)&gate.serving;
+}
+
 void keel_gate_let_others_in(void)
 {
     static const char reason[] = "several of its threads call MPI at once";

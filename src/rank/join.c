@@ -212,11 +212,12 @@ int keel_rank_host(int rank)
 
 void keel_rank_may_exit(bool may)
 {
-    static unsigned open_interfaces;
-    const bool closes_last = may && open_interfaces == 1;
-    open_interfaces = may ? open_interfaces - (open_interfaces > 0) : open_interfaces + 1;
-    keel_process.may_exit = !open_interfaces;
-    keel_agent_send((struct keel_link_message){.kind = KEEL_LINK_MAY_EXIT, .status = !open_interfaces}, NULL);
+    const unsigned open = keel_process.open_interfaces;
+    const bool closes_last = may && open == 1;
+    keel_process.open_interfaces = may ? open - (open > 0) : open + 1;
+    keel_process.may_exit = !keel_process.open_interfaces;
+    keel_agent_send((struct keel_link_message){.kind = KEEL_LINK_MAY_EXIT, .status = keel_process.may_exit},
+                    NULL);
     if (closes_last && keel_process.networked)
         keel_network_deliver();
 }
@@ -255,7 +256,7 @@ static bool released(void *argument)
     if (keel_process.caught_up && (!parking->told || parking->told_in_restore != keel_process.restores)) {
         keel_agent_send((struct keel_link_message){.kind = KEEL_LINK_PARKED, .status = parking->status},
                         keel_collectives_tally());
-        parking->told = true;
+        parking->told = keel_process.parked = true;
         parking->told_in_restore = keel_process.restores;
     }
     return parking->told && keel_attention_is(KEEL_ATTENTION_EXIT);

@@ -16,6 +16,9 @@
 #define KEEL_ENV_INCARNATION "KEEL_INCARNATION"
 #define KEEL_ENV_IMAGE "KEEL_IMAGE" /* only for a restore: the path of the image to become */
 
+#define KEEL_ENV_DEADLOCK "KEEL_DEADLOCK" /* the setting's, which a rank with no agent reads itself */
+enum { KEEL_DEADLOCK_STATUS = 70 };       /* EX_SOFTWARE */
+
 /* A rank that has not answered KEEL_ATTENTION_STOP gets a signal (keel_image_request), again every few
  * milliseconds until it has. The C library lets no program block or take it. */
 
@@ -38,6 +41,9 @@ enum keel_link_kind {
     KEEL_LINK_UNRESTORABLE, /* in place of HELLO; text: why this process cannot become the image */
     KEEL_LINK_ADDRESS, /* in a job on several hosts, some time after CAUGHT_UP: a struct keel_link_address,
                           for keel_keeper_publish on the other hosts; text: the transport's name */
+    KEEL_LINK_STALLED, /* only a frame can make the rank go on; bytes: keel_engine_balance. Text: a line for
+                          each need, with tabs between its kind (rank/stall.h), the call, the context, the
+                          peers (first, last and stride of each run) and a detail for the user */
 
     /* From the agent. */
     KEEL_LINK_WELCOME, /* descriptors: enum keel_welcome_fd */

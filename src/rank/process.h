@@ -31,7 +31,8 @@ struct keel_process {
     bool joined, forked;
     bool protect, crowded;
     bool caught_up; /* and the agent has been told */
-    bool may_exit;
+    bool may_exit, parked;
+    unsigned open_interfaces;
     bool networked;    /* some rank is on another host */
     bool uses_network; /* that, or a restored process has yet to close its image's transport */
     bool opening_transport;
@@ -63,6 +64,8 @@ void keel_process_settle(void);
 bool keel_gate_enter_as_caller(
     void); /* keel_rank_enter, for the thread that called last, if that need not wait */
 bool keel_gate_contended(void);
+bool keel_gate_is_shared(void); /* whether a second thread has ever called */
+bool keel_gate_queues_on(uintptr_t futex);
 void keel_gate_let_others_in(void);
 bool keel_gate_still(void); /* while frozen: whether no other thread was in the middle of a call or a hold */
 void keel_gate_after_fork(void);
@@ -76,6 +79,12 @@ struct keel_idleness {
 };
 void keel_idle(struct keel_idleness *idleness);
 void keel_rouse(struct keel_idleness *idleness);
+
+/* stall/. A wait with no timeout calls the first each time round once it has begun to sleep, with `ready`
+ * NULL if `argument` is a request. */
+void keel_stall_sleep(keel_ready_fn *ready, void *argument);
+void keel_stall_wake(void);
+void keel_stall_ignore_thread(void); /* the calling one is a transport's */
 
 /* checkpoint.c */
 void keel_checkpoint_first(void);

@@ -86,9 +86,16 @@ void keel_idle(struct keel_idleness *idleness)
 
 void keel_rouse(struct keel_idleness *idleness)
 {
-    if (KEEL_UNLIKELY(idleness->sleep_ns))
+    if (KEEL_UNLIKELY(idleness->sleep_ns)) {
         atomic_store_explicit(&keel_process.engine.log.bell->asleep, KEEL_AWAKE, memory_order_relaxed);
+        keel_stall_wake();
+    }
     *idleness = (struct keel_idleness){0};
+}
+
+static bool request_done(void *request)
+{
+    return ((const struct keel_request *)request)->done;
 }
 
 static inline __attribute__((always_inline)) void wait_until(keel_ready_fn *ready, void *argument)
@@ -105,6 +112,8 @@ static inline __attribute__((always_inline)) void wait_until(keel_ready_fn *read
                 return;
         } else if (!engine->unsettled) {
             keel_idle(&idleness);
+            if (KEEL_UNLIKELY(idleness.sleep_ns))
+                keel_stall_sleep(ready == request_done ? NULL : ready, argument);
         }
         keel_process_attend();
         if (turn_over && KEEL_UNLIKELY(keel_gate_contended()) && keel_process.caught_up)
@@ -116,11 +125,6 @@ static inline __attribute__((always_inline)) void wait_until(keel_ready_fn *read
 void keel_rank_wait(keel_ready_fn *ready, void *argument)
 {
     wait_until(ready, argument);
-}
-
-static bool request_done(void *request)
-{
-    return ((const struct keel_request *)request)->done;
 }
 
 void keel_rank_wait_request(struct keel_request *request)

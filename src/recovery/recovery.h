@@ -35,6 +35,7 @@ enum keel_event_kind {
     KEEL_EVENT_MAY_EXIT,  /* status: 1 or 0 */
     KEEL_EVENT_PARKED,    /* status */
     KEEL_EVENT_ABORTED,   /* status, text */
+    KEEL_EVENT_STALLED,   /* bytes, text; for the coordinator, which may answer with FAILED */
 
     /* What became of a rank. Everything that any rank said before its end comes first. */
     KEEL_EVENT_EXITED, /* status */

@@ -97,6 +97,7 @@ bool keel_loan_borrow(struct keel_transport *transport, const struct keel_loan_k
     borrowing->errand->offer.body = given.remote;
     borrowing->errand->operation.remote = &borrowing->errand->offer.body;
     keel_list_append(&carrier->borrowings, &borrowing->link);
+    transport->borrowing++;
     post_read(carrier, borrowing);
     return true;
 }
@@ -108,6 +109,7 @@ static void end(struct keel_carrier *carrier, struct keel_borrowing *borrowing, 
     else
         keel_errand_destroy(carrier, borrowing->errand);
     keel_list_remove(&borrowing->link);
+    carrier->transport.borrowing--;
     borrowing->on_end(borrowing, succeeded);
 }
 

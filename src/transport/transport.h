@@ -49,6 +49,7 @@ struct keel_transport {
     const struct keel_transport_ops *ops;
     const char *name;
     size_t unsent;    /* not 0 while accepted packets need more calls of `receive` before they arrive */
+    size_t borrowing; /* reads of loans that have not ended */
     uint64_t fetched; /* counts the packets that came by RDMA */
     bool restored;    /* set by the owner before `close`, if this process has come from an image */
 };

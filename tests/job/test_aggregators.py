@@ -60,7 +60,9 @@ def places(result):
     ("count", "aggregators", "protect"), [(SHORT, 1, "none"), (LONG, 2, "checkpoint"), (LONG, 3, "replay")]
 )
 def test_results_have_the_bits_of_software(tmp_path, count, aggregators, protect):
-    with Job(tmp_path, *offloaded(count, f"--aggregators=localhost:{aggregators}", "--protect", protect)) as job:
+    with Job(
+        tmp_path, *offloaded(count, f"--aggregators=localhost:{aggregators}", "--protect", protect)
+    ) as job:
         result = finish(job, tmp_path, count)
     assert len(result.named("started")) == RANKS + aggregators
     assert result.named("collectives")[0]["aggregators"] == {"taken": TAKEN, "operation": OWN}

@@ -16,6 +16,9 @@ struct keel_aggregation {
 
 void keel_aggregation_init(struct keel_aggregation *aggregation, int ranks, int aggregators);
 
+/* The team for which this request awaits an aggregator's answer; NULL for any other request. */
+const struct keel_team *keel_aggregation_awaiting(const struct keel_request *request);
+
 /* The aggregators' end. */
 struct keel_aggregator;
 

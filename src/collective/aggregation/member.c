@@ -251,6 +251,16 @@ static void start(struct keel_offload *offload)
           keel_data_bytes(&run->header, sizeof run->header + operand_bytes));
 }
 
+const struct keel_team *keel_aggregation_awaiting(const struct keel_request *request)
+{
+    const struct keel_membership *membership = NULL;
+    if (request->on_done == on_joined)
+        membership = KEEL_CONTAINER_OF(request, struct group, answer)->membership;
+    else if (request->on_done == on_result)
+        membership = KEEL_CONTAINER_OF(request, struct run, answer)->offload->membership;
+    return membership ? membership->team : NULL;
+}
+
 void keel_aggregation_init(struct keel_aggregation *aggregation, int ranks, int aggregators)
 {
     static const struct keel_provider_ops ops = {

@@ -119,7 +119,7 @@ static void hear_rank(struct keel_seat *seat, const struct keel_link_message *me
         [KEEL_LINK_LOG_ALARM] = KEEL_EVENT_LOG,       [KEEL_LINK_UNCOVERED] = KEEL_EVENT_UNCOVERED,
         [KEEL_LINK_STOPPED] = KEEL_EVENT_STOPPED,     [KEEL_LINK_SAVED] = KEEL_EVENT_SAVED,
         [KEEL_LINK_MAY_EXIT] = KEEL_EVENT_MAY_EXIT,   [KEEL_LINK_PARKED] = KEEL_EVENT_PARKED,
-        [KEEL_LINK_ABORT] = KEEL_EVENT_ABORTED,
+        [KEEL_LINK_ABORT] = KEEL_EVENT_ABORTED,       [KEEL_LINK_STALLED] = KEEL_EVENT_STALLED,
     };
     struct keel_agent *agent = seat->agent;
     struct keel_event event = {.kind = message->kind < KEEL_COUNT_OF(events) ? events[message->kind]

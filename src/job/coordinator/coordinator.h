@@ -10,6 +10,7 @@
 #include "job/agent/agent.h"
 #include "job/coordinator/crew.h"
 #include "job/coordinator/progress.h"
+#include "job/deadlock/deadlock.h"
 #include "job/hosts/roster.h"
 #include "job/job.h"
 #include "job/stdio/input.h"
@@ -65,6 +66,9 @@ struct keel_coordinator {
     uint64_t notices[KEEL_REMEMBERED_NOTICES]; /* hashes of what is said only once */
     size_t notice_count;
     struct keel_tally *tallies; /* of each rank; NULL until one has told its own */
+
+    struct keel_stalls stalls;
+    bool deadlock_declared;
 };
 
 static inline void keel_give_order(struct keel_coordinator *job, enum keel_order_kind kind, int rank,
@@ -115,6 +119,9 @@ void keel_clients_evacuated(struct keel_coordinator *job, const char *host, cons
                             const char *error);
 /* Those who wait for an answer stay. */
 void keel_clients_stop_listening(struct keel_coordinator *job);
+
+/* deadlock.c: sees every event before the protocol does. */
+void keel_deadlock_hear(struct keel_coordinator *job, const struct keel_event *event);
 
 /* offloads.c: where the collectives went. */
 void keel_offloads_hear(struct keel_coordinator *job, int rank, const char *text);

@@ -211,6 +211,7 @@ static int take_down(struct keel_coordinator *job, int status)
     keel_recovery_fini(&job->recovery);
     keel_fleet_destroy(job->fleet);
     keel_roster_fini(&job->roster);
+    keel_stalls_fini(&job->stalls);
     free(job->incarnations);
     keel_buffer_free(&job->pending);
     ev_loop_destroy(job->loop);

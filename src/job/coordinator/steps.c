@@ -78,6 +78,7 @@ static void step(struct keel_coordinator *job, struct keel_event event)
         event.text = why.text;
     if (event.kind == KEEL_EVENT_CAUGHT_UP && job->undo && recovery->phase == KEEL_JOB_RUNNING)
         keel_undo_caught_up(job->undo, event.rank);
+    keel_deadlock_hear(job, &event);
     event.now_ns = keel_now_ns() - job->began_ns;
     keel_recovery_step(&job->recovery, &event, &actions);
     for (int i = 0; i < actions.count; i++)

@@ -44,7 +44,7 @@ static inline bool keel_order_begin(struct keel_order *order, const struct keel_
                                     enum keel_collective_kind kind)
 {
     /* keel_call_on_comm, in place: copying the frame would wait for the stores that made it. */
-    keel_rank_enter();
+    keel_call_enter(form->name);
     order->call = (struct keel_call){.name = form->name, .entered = true};
     order->call.comm = keel_arg_comm(&order->call, comm, "comm");
     order->call.subject = (struct keel_subject *)order->call.comm;

@@ -75,7 +75,7 @@ static inline struct keel_call keel_query_on_comm(const char *name, MPI_Comm han
 
 static inline struct keel_call keel_call_on_comm(const char *name, MPI_Comm handle)
 {
-    keel_rank_enter();
+    keel_call_enter(name);
     return keel_frame_on_comm(name, handle, true);
 }
 

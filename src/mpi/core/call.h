@@ -12,7 +12,7 @@
 #define KEEL_MPI_CORE_CALL_H
 
 #include "mpi/core/handle.h"
-#include "rank/rank.h"
+#include "rank/stall.h"
 
 #define KEEL_INLINE __attribute__((always_inline)) static inline
 
@@ -59,16 +59,22 @@ static inline bool keel_call_ok(const struct keel_call *call)
     return KEEL_LIKELY(call->err == MPI_SUCCESS);
 }
 
+static inline void keel_call_enter(const char *name)
+{
+    keel_rank_enter();
+    keel_calling = name;
+}
+
 /* For the few calls that are legal before initialisation and after finalisation. */
 static inline struct keel_call keel_call_anytime(const char *name)
 {
-    keel_rank_enter();
+    keel_call_enter(name);
     return (struct keel_call){.name = name, .entered = true};
 }
 
 static inline struct keel_call keel_call_begin(const char *name)
 {
-    keel_rank_enter();
+    keel_call_enter(name);
     if (KEEL_UNLIKELY(!keel_is_open()))
         return keel_frame_closed(name, true);
     return (struct keel_call){.name = name, .entered = true};

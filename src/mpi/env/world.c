@@ -6,6 +6,7 @@
 #include "mpi/bodies.h"
 #include "mpi/comm/make.h"
 #include "mpi/env/model.h"
+#include "mpi/env/witness.h"
 #include "mpi/p2p/buffer.h"
 #include "mpi/request/pool.h"
 #include "rank/collectives.h"
@@ -45,6 +46,11 @@ bool keel_thread_level_find(const char *name, int *level)
     return false;
 }
 
+int keel_thread_level(void)
+{
+    return provided_level;
+}
+
 bool keel_model_open(struct keel_call *call, int thread_level)
 {
     struct keel_error why;
@@ -55,6 +61,7 @@ bool keel_model_open(struct keel_call *call, int thread_level)
                        why.text);
         return false;
     }
+    keel_stall_hear_from(&keel_witness_of_mpi);
     if (thread_level > provided_level)
         provided_level = thread_level;
     if (keel_open_models++ == 0) {
@@ -120,6 +127,7 @@ static void finalise(struct keel_call *call)
     keel_attrs_clear(call, &keel_comm_world->subject.object, &keel_comm_world->attrs);
     if (keel_world_stage != KEEL_WORLD_INITIALISED) /* a callback has finalised */
         return;
+    keel_calling = call->name;
 
     keel_buffer_detach(&keel_comm_self->buffer);
     keel_buffer_detach(&keel_comm_world->buffer);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "mpi/bodies.h"
+#include "mpi/env/witness.h"
 #include "mpi/p2p/transfer.h"
 
 struct search {
@@ -21,6 +22,13 @@ static bool has_arrived(void *argument)
     struct search *search = argument;
     search->found = keel_engine_probe(keel_self.engine, search->pattern);
     return search->found != NULL;
+}
+
+bool keel_probe_explain(struct keel_grievance *grievance, keel_ready_fn *ready, void *argument)
+{
+    if (ready == has_arrived)
+        keel_grievance_add_pattern(grievance, ((const struct search *)argument)->pattern);
+    return ready == has_arrived;
 }
 
 static void claim(struct keel_call *call, struct keel_message *message, MPI_Message *handle)

@@ -3,6 +3,7 @@
 
 #include "mpi/bodies.h"
 #include "mpi/core/status.h"
+#include "mpi/env/witness.h"
 #include "mpi/error/code.h"
 #include "mpi/request/pool.h"
 
@@ -133,6 +134,19 @@ static bool any_settled(void *argument)
     if (pending)
         requests->seen = keel_completions;
     return !pending;
+}
+
+bool keel_requests_explain(struct keel_grievance *grievance, keel_ready_fn *ready, void *argument)
+{
+    const struct requests *requests = argument;
+    if (ready != all_settled && ready != any_settled)
+        return false;
+    for (int i = 0; i < requests->count; i++) {
+        const struct keel_task *task = keel_task_find(requests->handles[i]);
+        if (is_pending(task))
+            keel_grievance_add_request(grievance, &task->request);
+    }
+    return true;
 }
 
 static inline bool settle(keel_ready_fn *settled, struct requests *requests, enum manner manner)

@@ -62,6 +62,7 @@ int keel_mpi_grequest_start(MPI_Grequest_query_function *query_fn, MPI_Grequest_
     if (task) {
         *callbacks = (struct callbacks){query_fn, free_fn, cancel_fn, extra_state};
         task->state = callbacks;
+        keel_stall_count_own_requests(1);
         *request = keel_task_handle(task);
     } else {
         free(callbacks);
@@ -76,7 +77,9 @@ int keel_mpi_grequest_complete(MPI_Request request)
     struct keel_task *task = keel_arg_object(&call, KEEL_KIND_REQUEST, KEEL_BITS(request), "request");
     if (task && (task->ops != &general_ops || task->request.done))
         keel_call_fail(&call, MPI_ERR_REQUEST, "request is not a generalised request that is pending");
-    if (task && keel_call_ok(&call))
+    if (task && keel_call_ok(&call)) {
+        keel_stall_count_own_requests(-1);
         keel_call_adopt(&call, keel_task_complete(task));
+    }
     return keel_call_end(&call);
 }

@@ -44,6 +44,7 @@ static void *run_spared(void *argument)
     void *(*function)(void *) = birth->function;
     argument = birth->argument;
     keel_image_spare_thread();
+    keel_stall_ignore_thread();
     atomic_store(&birth->done, true);
     return function(argument);
 }
