@@ -139,5 +139,5 @@ def test_our_declarations_are_uccs() -> None:
             claims.append(f"offsetof(struct keel_{name}, {field}) == offsetof({name}_t, {theirs})")
     assert len(claims) > 70
     source = "".join(f'_Static_assert({claim}, "{claim}");\n' for claim in claims)
-    line = ["cc", "-fsyntax-only", f"-I{UCC}/include", "-include", "ucc/api/ucc.h", "-include", ours, "-xc", "-"]
-    subprocess.run(line, input=source, text=True, check=True)
+    headers = [f"-I{UCC}/include", "-include", "ucc/api/ucc.h", "-include", ours]
+    subprocess.run(["cc", "-fsyntax-only", *headers, "-xc", "-"], input=source, text=True, check=True)

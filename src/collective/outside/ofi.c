@@ -14,9 +14,8 @@
 KEEL_SYMBOLS(CALLED);
 
 /* Beyond the size of its buffers, ofi_rxm reports success with wrong data. */
-#define MOST_BYTES 16384
-#define TEXT_OF(number) #number
-#define BUFFER_SETTING(bytes) "!FI_OFI_RXM_BUFFER_SIZE=" TEXT_OF(bytes)
+enum { MOST_BYTES = 16384 };
+#define BUFFER_SETTING "!FI_OFI_RXM_BUFFER_SIZE=16384"
 
 enum { NAME_BYTES = 256, SET = 0, CHANNEL = 1 };
 
@@ -223,7 +222,7 @@ static enum keel_status ofi_progress(struct keel_error *why)
 }
 
 static const char *const settings[] = {
-    "IPATH_NO_BACKTRACE=1", "HFI_NO_BACKTRACE=1", "FI_MR_CACHE_MONITOR=disabled", BUFFER_SETTING(MOST_BYTES),
+    "IPATH_NO_BACKTRACE=1", "HFI_NO_BACKTRACE=1", "FI_MR_CACHE_MONITOR=disabled", BUFFER_SETTING,
     /* By default it posts tens of MiB of buffers, and takes 10 ms for each step of connecting. */
     "FI_OFI_RXM_MSG_RX_SIZE=128", "FI_OFI_RXM_CM_PROGRESS_INTERVAL=100", NULL};
 

@@ -1,4 +1,5 @@
 /* What the outside providers share: taking turns to join, and keeping track of runs. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/bits.h"
@@ -11,7 +12,7 @@ struct outside {
     struct keel_outside_setup setup;
     bool connected;
     struct keel_link joining; /* groups */
-    const struct group *turn; /* the one that this member has voted for or is joining, or NULL */
+    struct group *turn;       /* the one that this member has voted for or is joining, or NULL */
     unsigned next_number;
     struct keel_link unposted, posted; /* runs, in order */
 };
@@ -174,35 +175,44 @@ static void settle(struct outside *outside, struct group *group, enum keel_verdi
         destroy_group(outside, group);
 }
 
-static void advance_join(struct outside *outside, struct group *group)
+static void count_votes(struct outside *outside, struct group *group)
 {
-    struct keel_error why;
-    if (group->stage == JOINING) {
-        check(outside, outside->driver->join(&group->shared, &why), &why);
-        if (group->shared.joined)
-            settle(outside, group, KEEL_TAKEN);
-        return;
-    }
-    if (!keel_plan_done(group->plan))
-        return;
     keel_plan_release(group->plan);
     if (group->stage == ARRIVING || group->ballot[IS_BUSY]) {
         if (outside->turn == group)
             outside->turn = NULL;
         vote(outside, group);
-    } else if (group->ballot[NUMBER] >= outside->driver->most_groups) {
-        settle(outside, group, KEEL_DECLINED_GROUP_QUOTA);
-    } else {
-        group->stage = JOINING;
-        group->shared.number = group->ballot[NUMBER];
-        outside->next_number = group->shared.number + 1;
+        return;
     }
+    group->stage = JOINING;
+    group->shared.number = group->ballot[NUMBER];
+    if (group->shared.number < outside->driver->most_groups)
+        outside->next_number = group->shared.number + 1;
+}
+
+static void advance_joins(struct outside *outside)
+{
+    KEEL_LIST_EACH(link, &outside->joining) {
+        struct group *group = KEEL_CONTAINER_OF(link, struct group, link);
+        if (group->stage != JOINING && keel_plan_done(group->plan))
+            count_votes(outside, group);
+    }
+    struct group *group = outside->turn;
+    struct keel_error why;
+    if (!group || group->stage != JOINING)
+        return;
+    if (group->shared.number == outside->driver->most_groups) {
+        settle(outside, group, KEEL_DECLINED_GROUP_QUOTA);
+        return;
+    }
+    check(outside, outside->driver->join(&group->shared, &why), &why);
+    if (group->shared.joined)
+        settle(outside, group, KEEL_TAKEN);
 }
 
 static void finish(struct run *run, enum keel_verdict verdict)
 {
     struct keel_offload *offload = run->offload;
-    keel_list_remove(&run->link);
     free(run);
     keel_offload_finish(offload, verdict);
 }
@@ -215,12 +225,13 @@ static void post_runs(struct outside *outside)
         const enum keel_status status = outside->driver->post(&run->shared, &why);
         if (status == KEEL_ERR_BUSY)
             return;
+        keel_list_remove(&run->link);
+        assert(outside->unposted.next != &run->link);
         if (status == KEEL_ERR_UNSUPPORTED) {
             finish(run, KEEL_DECLINED_OPERATION);
             continue;
         }
         check(outside, status, &why);
-        keel_list_remove(&run->link);
         keel_list_append(&outside->posted, &run->link);
     }
 }
@@ -251,15 +262,16 @@ static bool progress(struct keel_provider *provider)
     if (!outside->connected)
         return false;
     check(outside, outside->driver->progress(&why), &why);
-    KEEL_LIST_EACH(link, &outside->joining)
-        advance_join(outside, KEEL_CONTAINER_OF(link, struct group, link));
+    advance_joins(outside);
     post_runs(outside);
     KEEL_LIST_EACH(link, &outside->posted) {
         struct run *run = KEEL_CONTAINER_OF(link, struct run, link);
         if (outside->driver->test)
             check(outside, outside->driver->test(&run->shared, &why), &why);
-        if (run->shared.done)
+        if (run->shared.done) {
+            keel_list_remove(link);
             finish(run, KEEL_TAKEN);
+        }
     }
     return busy;
 }

@@ -27,13 +27,24 @@ static struct {
     int (*ucc_collective_finalize)(void *request);
 } lib;
 
-#define UCC_SYMBOLS(X)                                                                                      \
-    X(ucc_get_version)                                                                                      \
-    X(ucc_status_string)                                                                                    \
-    X(ucc_lib_config_read) X(ucc_lib_config_release) X(ucc_init_version) X(ucc_context_config_read)         \
-        X(ucc_context_config_release) X(ucc_context_create) X(ucc_context_progress) X(ucc_team_create_post) \
-            X(ucc_team_create_test) X(ucc_team_destroy) X(ucc_collective_init) X(ucc_collective_post)       \
-                X(ucc_collective_finalize)
+// clang-format off
+#define UCC_SYMBOLS(X) \
+    X(ucc_get_version) \
+    X(ucc_status_string) \
+    X(ucc_lib_config_read) \
+    X(ucc_lib_config_release) \
+    X(ucc_init_version) \
+    X(ucc_context_config_read) \
+    X(ucc_context_config_release) \
+    X(ucc_context_create) \
+    X(ucc_context_progress) \
+    X(ucc_team_create_post) \
+    X(ucc_team_create_test) \
+    X(ucc_team_destroy) \
+    X(ucc_collective_init) \
+    X(ucc_collective_post) \
+    X(ucc_collective_finalize)
+// clang-format on
 
 static const struct keel_symbol symbols[] = {UCC_SYMBOLS(KEEL_SYMBOL_ENTRY)};
 
