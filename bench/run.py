@@ -11,6 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import gets
 import link
 import messages
 import offload
@@ -26,6 +27,7 @@ SECTIONS = {
         messages.messages,
         messages.crowded,
         messages.datatypes,
+        gets.gets,
         programs.programs,
         scale.startup,
         scale.growth,

@@ -27,25 +27,37 @@ static void make_huge(void *context, void *start, size_t bytes)
     errno = kept_errno;
 }
 
-static keel_result read_path(enum keel_direct_path *path)
+/* `keel run` has checked the value, unless this process runs alone. The first word is the default. */
+static keel_result read_setting(const char *variable, const char *const *words, int *choice)
 {
-    static const char *const words[] = {[KEEL_DIRECT_AUTO] = "auto",
+    const char *text = getenv(variable);
+    for (*choice = 0; words[*choice]; ++*choice)
+        if (!text || !*text || strcmp(text, words[*choice]) == 0)
+            return KEEL_SUCCESS;
+    return keel_api_fail(KEEL_E_ARGUMENT, "%s cannot be '%s'; see keel run --help", variable, text);
+}
+
+static keel_result read_settings(struct keel_direct_config *config)
+{
+    static const char *const paths[] = {[KEEL_DIRECT_AUTO] = "auto",
                                         [KEEL_DIRECT_FRAMES] = "frames",
                                         [KEEL_DIRECT_CMA] = "cma",
-                                        [KEEL_DIRECT_RDMA] = "rdma"};
-    const char *text = getenv("KEEL_DIRECT_PATH");
-    for (*path = 0; *path < KEEL_COUNT_OF(words); ++*path)
-        if (!text || !*text || strcmp(text, words[*path]) == 0)
-            return KEEL_SUCCESS;
-    return keel_api_fail(KEEL_E_ARGUMENT, "KEEL_DIRECT_PATH is '%s'; set it to auto, frames, cma or rdma",
-                         text);
+                                        [KEEL_DIRECT_RDMA] = "rdma",
+                                        NULL};
+    static const char *const copies[] = {"at-once", "deferred", NULL};
+    int path, copy;
+    if (read_setting("KEEL_DIRECT_PATH", paths, &path) || read_setting("KEEL_LOG_COPY", copies, &copy))
+        return KEEL_E_ARGUMENT;
+    config->path = path;
+    config->defers_log_copy = copy;
+    return KEEL_SUCCESS;
 }
 
 static keel_result open_interface(uint64_t seed)
 {
     struct keel_direct_config config = {
         .engine = keel_self.engine, .ranks = keel_self.ranks, .seed = seed, .ops.make_huge = make_huge};
-    const keel_result result = read_path(&config.path);
+    const keel_result result = read_settings(&config);
     if (result)
         return result;
     if (config.path != KEEL_DIRECT_FRAMES && keel_attach_probe())

@@ -48,6 +48,9 @@ struct keel_direct_config {
     int ranks;     /* that take part: the engine's first ones */
     uint64_t seed; /* of the descriptors' keys; the same in a replay */
     enum keel_direct_path path;
+    /* When a peer reads this rank's memory under cover, the bytes are logged too: by default at once, beside
+     * the read, and with this only after it. */
+    bool defers_log_copy;
     struct keel_direct_ops ops;
     void *context;
 };

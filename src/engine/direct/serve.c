@@ -12,6 +12,7 @@ struct serve {
     int peer;
     uint32_t ticket, pull;
     unsigned awaited; /* the frames' being logged, and the loan's return */
+    bool owes_frames; /* however the loan ends */
     struct keel_request send;
 };
 
@@ -134,7 +135,8 @@ static bool lend(struct serve *serve, enum keel_want want)
         loan.hint.kind == KEEL_HINT_FAR ? sizeof loan.hint.key : sizeof loan.hint.signature;
     keel_letter_send(direct, serve->peer, KEEL_LETTER_LOAN, &loan,
                      offsetof(struct keel_letter_loan, hint.key) + hint_bytes);
-    return want == KEEL_WANT_BOTH || !loan.ticket;
+    serve->owes_frames = want == KEEL_WANT_BOTH && direct->config.defers_log_copy;
+    return want == KEEL_WANT_BOTH ? !serve->owes_frames : !loan.ticket;
 }
 
 void keel_serve_take(struct keel_direct *direct, int rank, const struct keel_letter_pull *letter)
@@ -158,7 +160,7 @@ void keel_serve_returned(void *serve, keel_result result)
 {
     struct serve *returned = serve;
     keel_roll_remove(&returned->direct->serves, returned->ticket);
-    if (result == KEEL_AGAIN)
+    if (result == KEEL_AGAIN || returned->owes_frames)
         send_frames(returned);
     step(returned);
 }
