@@ -1,7 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/src/cli/(main\\.c|manual/[^/]*)$")
 add_library(keel_cli STATIC ${sources})
-target_link_libraries(keel_cli PUBLIC keel_job)
+target_link_libraries(keel_cli PUBLIC keel_job m)
 
 add_executable(keel-command main.c)
 target_link_libraries(keel-command PRIVATE keel_cli)

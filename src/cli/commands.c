@@ -7,6 +7,7 @@ extern const struct keel_command keel_command_status;
 extern const struct keel_command keel_command_checkpoint;
 extern const struct keel_command keel_command_suspend;
 extern const struct keel_command keel_command_evacuate;
+extern const struct keel_command keel_command_report;
 extern const struct keel_command keel_command_doctor;
 
 /* clang-format off */
@@ -17,6 +18,7 @@ const struct keel_command *const keel_commands[] = {
     &keel_command_checkpoint,
     &keel_command_suspend,
     &keel_command_evacuate,
+    &keel_command_report,
     &keel_command_doctor,
     NULL,
 };

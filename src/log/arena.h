@@ -62,6 +62,10 @@ struct keel_stream_head {
     /* The keeper's. Segments before `released` are in the spill, or older than the checkpoint. */
     _Atomic uint64_t released;
     uint64_t first_spilt, last_spilt; /* offsets of struct keel_spilt, or 0 */
+    /* For keel_keeper_traffic: the records in sealed segments, by the writer; and all that the keeper has
+     * told. */
+    _Atomic uint64_t sealed_bytes;
+    uint64_t told_bytes;
 };
 
 struct keel_slot {

@@ -130,6 +130,7 @@ static enum keel_status load_segment(struct loader *in, int stream, uint64_t ord
         (!part.sealed && part.to + KEEL_SEAL_BYTES > keel_slot_bytes(part.size)))
         return corrupt(in);
     keel_arena_slot(arena, in->rank, *slot)->used_bytes = part.to;
+    keel_arena_head(arena, in->rank, stream)->told_bytes = part.sealed ? 0 : part.to; /* sent long ago */
     atomic_store(&keel_arena_slot(arena, in->rank, *slot)->identity, keel_segment_identity(stream, ordinal));
     if (previous != KEEL_NO_SLOT)
         atomic_store(&keel_arena_slot(arena, in->rank, previous)->next, *slot);

@@ -59,6 +59,18 @@ struct keel_log_usage {
 
 struct keel_log_usage keel_keeper_usage(const struct keel_keeper *keeper, int rank);
 
+/* Frames from one rank to another, with their headers and padding. */
+struct keel_flow {
+    int32_t from, to;
+    uint64_t bytes;
+};
+
+/* Tells what this host's ranks have sent since the last call, for each channel that has carried anything. It
+ * may be called while they run. The ranks count only as they seal a segment; the open ones are measured here.
+ */
+void keel_keeper_traffic(struct keel_keeper *keeper, void (*tell)(void *context, struct keel_flow flow),
+                         void *context);
+
 /* Moves read segments of the rank's log to the spill, about `most_bytes` at most, and wakes the rank.
  * `replaying` has a flag for each rank that has not said KEEL_LINK_CAUGHT_UP since it was started or died:
  * frames from and to those stay where they are. Fails with KEEL_ERR_NO_SPACE at the spill's limit, or as

@@ -151,11 +151,14 @@ static void seal(struct keel_log *log, int stream, uint32_t slot, uint64_t ordin
 {
     const struct keel_arena *arena = log->shelf.arena;
     struct keel_stream *to = &log->streams[stream];
-    slot_of(log, slot)->used_bytes =
-        (uint32_t)(to->at - keel_arena_segment(arena, log->rank, slot)) + KEEL_SEAL_BYTES;
+    const uint32_t bytes = (uint32_t)(to->at - keel_arena_segment(arena, log->rank, slot));
+    slot_of(log, slot)->used_bytes = bytes + KEEL_SEAL_BYTES;
     keel_log_commit(log, stream, 0, KEEL_SEAL_BYTES, KEEL_RECORD_SEAL, 0);
     to->at = to->end = NULL;
     log->seals++;
+    _Atomic uint64_t *sealed = &head_of(log, stream)->sealed_bytes; /* one writer, so no locked instruction */
+    atomic_store_explicit(sealed, atomic_load_explicit(sealed, memory_order_relaxed) + bytes,
+                          memory_order_release);
     if (is_channel(log, stream))
         keel_arena_ring(arena, keel_arena_bell(arena, stream));
     else

@@ -24,6 +24,8 @@ struct keel_agent_hooks {
     void (*warning)(void *context, int rank, const char *text);
     /* For keel_keeper_publish on the job's other hosts. NULL if it has none. */
     void (*address)(void *context, int rank, const char *transport, const void *address, size_t size);
+    /* What the ranks have sent since the last time: ever more rarely, and before the logs go. May be NULL. */
+    void (*traffic)(void *context, const struct keel_flow *flows, size_t count);
 };
 
 /* What it points to must outlive the agent. */

@@ -98,6 +98,7 @@ struct keel_agent {
     bool *replaying; /* as keel_keeper_spill wants it */
     ev_timer spiller;
     int next_to_spill;
+    ev_timer traffic;
 
     bool stop_now, stopping;
     ev_timer nudge;
@@ -158,6 +159,10 @@ void keel_pause_init(struct keel_agent *agent);
 void keel_pause_stop(struct keel_agent *agent);
 void keel_pause_go_on(struct keel_agent *agent);
 void keel_pause_heard(struct keel_seat *seat, struct keel_event event);
+
+/* traffic.c */
+void keel_traffic_start(struct keel_agent *agent);
+void keel_traffic_stop(struct keel_agent *agent); /* and tell the rest */
 
 /* logs.c */
 void keel_logs_init(struct keel_agent *agent);

@@ -73,6 +73,7 @@ void keel_logs_init(struct keel_agent *agent)
 void keel_logs_close(struct keel_agent *agent)
 {
     keel_logs_cancel_spills(agent);
+    keel_traffic_stop(agent);
     /* A stand-in may still have the old arena mapped, and must not keep its memory. */
     if (agent->shm.fd >= 0)
         fallocate(agent->shm.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
@@ -95,6 +96,8 @@ enum keel_status keel_agent_renew(struct keel_agent *agent, const struct keel_ag
     enum keel_status status = keel_seats_assign(agent, plan, why);
     if (!status)
         status = keel_shm_create(&agent->shm, config->ranks, plan->log_limit_bytes, why);
+    if (!status)
+        keel_traffic_start(agent);
     if (!status && plan->hosts) {
         keel_keeper_place(&agent->keeper, plan->hosts, plan->here, plan->password);
         snprintf(agent->interface, sizeof agent->interface, "%s", plan->interface);

@@ -90,6 +90,7 @@ void keel_checkpoint_commit(struct keel_coordinator *job)
 
 void keel_checkpoint_trim(struct keel_coordinator *job, const struct keel_action *action)
 {
+    keel_gauges_read_logs(job);
     keel_give_order(job, KEEL_ORDER_TRIM, KEEL_ALL_RANKS, 0);
     keel_give_order(job, KEEL_ORDER_SET_LOGGING, KEEL_ALL_RANKS, action->logging);
     job->checkpoints++;

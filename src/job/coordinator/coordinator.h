@@ -61,6 +61,7 @@ struct keel_coordinator {
     struct keel_link clients;
 
     int events_fd;
+    ev_timer gauge;
     bool any_started;
     uint64_t checkpoints, log_peak_bytes;      /* of this run */
     uint64_t notices[KEEL_REMEMBERED_NOTICES]; /* hashes of what is said only once */
@@ -127,6 +128,14 @@ void keel_deadlock_hear(struct keel_coordinator *job, const struct keel_event *e
 void keel_offloads_hear(struct keel_coordinator *job, int rank, const char *text);
 /* Tells the user, and returns how many calls were offloaded. */
 uint64_t keel_offloads_finish(struct keel_coordinator *job);
+
+/* gauges.c: the events that measure the job, for keel report. */
+void keel_gauges_begin(struct keel_coordinator *job, char *const *command);
+void keel_gauges_read_logs(struct keel_coordinator *job);
+/* `flows` are struct keel_flow, at any alignment. */
+void keel_gauges_traffic(struct keel_coordinator *job, const void *flows, size_t count);
+/* Before the crew is dismissed. */
+void keel_gauges_end(struct keel_coordinator *job);
 
 /* news.c: telling the user, in words and in the events file. */
 enum keel_status keel_news_open(struct keel_coordinator *job, struct keel_error *why);

@@ -38,6 +38,11 @@ static void on_warning(void *context, int rank, const char *text)
     keel_news_warning(context, rank, text);
 }
 
+static void on_traffic(void *context, const struct keel_flow *flows, size_t count)
+{
+    keel_gauges_traffic(context, flows, count);
+}
+
 static enum keel_status enlist(struct keel_coordinator *job, char *const *command, struct keel_error *why)
 {
     const struct keel_settings *settings = &job->settings;
@@ -54,7 +59,8 @@ static enum keel_status enlist(struct keel_coordinator *job, char *const *comman
                                                  .event = on_event,
                                                  .started = on_started,
                                                  .output = on_output,
-                                                 .warning = on_warning}};
+                                                 .warning = on_warning,
+                                                 .traffic = settings->events ? on_traffic : NULL}};
     if (settings->protection == KEEL_PROTECT_REPLAY && config.spill_limit_bytes) {
         if (config.spill_limit_bytes == KEEL_AUTOMATIC)
             config.spill_limit_bytes =

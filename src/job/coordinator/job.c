@@ -186,6 +186,7 @@ static int take_down(struct keel_coordinator *job, int status)
 {
     char path[PATH_MAX];
     keel_news_note_peak(job);
+    keel_gauges_end(job);
     keel_clients_stop_listening(job);
     status = finish_output(job, status);
     const bool keep = job->store && is_worth_keeping(job);
@@ -255,6 +256,7 @@ static int coordinate(const struct keel_settings *settings, char *const *command
         return take_down(&job, status);
     }
     keel_news_begin(&job);
+    keel_gauges_begin(&job, command);
     keel_steps_begin(&job);
     while (job.recovery.phase != KEEL_JOB_OVER)
         ev_run(job.loop, EVRUN_ONCE);

@@ -197,6 +197,8 @@ static void on_note(void *context, struct keel_note note, struct keel_reader *bo
         refuse_note(host, note);
     } else if (note.kind == KEEL_NOTE_GOODBYE) {
         keel_host_lose(host, keel_note_text(body));
+    } else if (note.kind == KEEL_NOTE_TRAFFIC) { /* the last comes after the host's release */
+        keel_gauges_traffic(host->fleet->job, body->bytes, body->size / sizeof(struct keel_flow));
     } else if (note.kind == KEEL_NOTE_OUTPUT) {
         /* Not from a host that the rank has left. */
         if (keel_host_of(host->fleet, note.rank) == host)

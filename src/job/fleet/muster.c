@@ -91,6 +91,7 @@ static enum keel_status write_setup(struct keel_fleet *fleet, char *const *comma
                                .protection = (enum keel_protection)settings->protection,
                                .bind = settings->binding == KEEL_BIND_CORE,
                                .resuming = settings->resuming,
+                               .tell_traffic = settings->events,
                                .durable = job->store && keel_store_info(job->store)->named,
                                .umask = umask(0),
                                .log_limit_bytes = settings->log_limit_bytes,

@@ -23,6 +23,7 @@ enum keel_note_kind {
     KEEL_NOTE_OUTPUT,  /* the stream; bytes */
     KEEL_NOTE_WARNING, /* ; text */
     KEEL_NOTE_USAGE,   /* the era; a struct keel_log_usage, and a struct keel_hearing */
+    KEEL_NOTE_TRAFFIC, /* ; an array of struct keel_flow */
     KEEL_NOTE_PULSE,   /* says nothing, so that a connection which carries nothing any more shows */
     KEEL_NOTE_INPUT_WANTED,  /* rank 0's incarnation */
     KEEL_NOTE_INPUT_READ,    /* how much that incarnation had read when it saved its image */
@@ -66,6 +67,7 @@ struct keel_setup {
     int share;              /* the most ranks that a host has to begin with */
     enum keel_protection protection;
     bool bind, resuming;
+    bool tell_traffic;
     bool durable; /* the store is synced */
     uint32_t umask;
     uint64_t log_limit_bytes, spill_limit_bytes; /* or KEEL_AUTOMATIC */

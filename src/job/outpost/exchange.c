@@ -60,6 +60,11 @@ static void on_address(void *context, int rank, const char *transport, const voi
     tell(context, KEEL_NOTE_ADDRESS, rank, name, address, size);
 }
 
+static void on_traffic(void *context, const struct keel_flow *flows, size_t count)
+{
+    tell(context, KEEL_NOTE_TRAFFIC, 0, 0, flows, count * sizeof *flows);
+}
+
 struct keel_agent_hooks keel_outpost_hooks(struct keel_outpost *outpost)
 {
     return (struct keel_agent_hooks){.context = outpost,
@@ -67,7 +72,8 @@ struct keel_agent_hooks keel_outpost_hooks(struct keel_outpost *outpost)
                                      .started = on_started,
                                      .output = on_output,
                                      .warning = on_warning,
-                                     .address = on_address};
+                                     .address = on_address,
+                                     .traffic = outpost->setup.tell_traffic ? on_traffic : NULL};
 }
 
 void keel_outpost_tell_usage(struct keel_outpost *outpost)
