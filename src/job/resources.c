@@ -16,8 +16,7 @@ enum {
     FILES_FOR_THE_JOB = 32,
 };
 
-/* The number that follows `key` in a file, or UINT64_MAX. */
-static uint64_t read_number(const char *path, const char *key)
+uint64_t keel_resources_read_number(const char *path, const char *key)
 {
     struct keel_buffer file = {0};
     uint64_t number = UINT64_MAX;
@@ -44,7 +43,7 @@ static uint64_t group_limit(const char *groups, const char *key, const char *roo
     for (const char *end = name + strcspn(name, "\n"); end; end = memrchr(name, '/', (size_t)(end - name))) {
         char path[PATH_MAX];
         snprintf(path, sizeof path, "%s%.*s/%s", root, (int)(end - name), name, file);
-        limit = keel_min(limit, read_number(path, ""));
+        limit = keel_min(limit, keel_resources_read_number(path, ""));
     }
     return limit;
 }
@@ -63,7 +62,7 @@ static uint64_t group_memory(void)
 
 static uint64_t host_memory(const char *key)
 {
-    return keel_min(read_number("/proc/meminfo", key), UINT64_MAX / KEEL_KIB) * KEEL_KIB;
+    return keel_min(keel_resources_read_number("/proc/meminfo", key), UINT64_MAX / KEEL_KIB) * KEEL_KIB;
 }
 
 static uint64_t soft_limit(int resource)

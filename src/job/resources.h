@@ -7,6 +7,9 @@
 
 #include "base/error.h"
 
+/* The number that follows `key` in a file, such as one of /proc, or UINT64_MAX. */
+uint64_t keel_resources_read_number(const char *path, const char *key);
+
 /* Turns KEEL_AUTOMATIC into a size, or checks the size that was asked for. */
 enum keel_status keel_resources_log_limit(int ranks, uint64_t *bytes, struct keel_error *why);
 

@@ -15,6 +15,7 @@ enum keel_activity { KEEL_NO_ACTIVITY, KEEL_CHECKPOINTING, KEEL_RESTORING, KEEL_
 struct keel_progress_line {
     enum keel_activity activity;
     uint64_t since_ns;
+    uint64_t written_bytes; /* by the ranks, when they began to save */
     ev_timer redraw;
 };
 
