@@ -160,6 +160,22 @@ static void prefault_log(void)
         keel_shm_prefault(&keel_process.shm, keel_self.rank, bytes, PREFAULT_NS * keel_min(sharers, 2));
 }
 
+/* Each of that launcher's processes would do the whole work, and write over the others' files. */
+static void warn_of_other_launcher(void)
+{
+    static const char *const sizes[] = {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"};
+    for (size_t i = 0; i < KEEL_COUNT_OF(sizes) && !getenv(KEEL_ENV_RANK); i++) {
+        const char *size = getenv(sizes[i]);
+        if (size && strtol(size, NULL, 10) > 1) {
+            fputs(
+                "keel: warning: another launcher started this program, so each process is a job of one rank; "
+                "start it with keel run\n",
+                stderr);
+            return;
+        }
+    }
+}
+
 enum keel_status keel_rank_join(struct keel_error *why)
 {
     if (keel_process.joined)
@@ -190,6 +206,8 @@ enum keel_status keel_rank_join(struct keel_error *why)
     if (launched) {
         unsetenv(KEEL_ENV_AGENT); /* an MPI program that this one starts is a job of its own */
         show_lines_at_once();
+    } else {
+        warn_of_other_launcher();
     }
     if (keel_process.protect)
         keel_image_listen(keel_gate_stop_if_asked);

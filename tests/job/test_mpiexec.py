@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from harness import BUILD, Job, keel, program, run
+from harness import BUILD, KEEL, Job, keel, program, run
 from steering import assert_right, kill_at_gate, ring
-from toolchain import output
+from toolchain import attempt, output
 
 ODD = 'it\'s $HOME; `a` "b" \\'
 
@@ -100,3 +100,9 @@ def test_tagged_lines_are_shown_once_after_a_replay(tmp_path):
 )
 def test_ranks_for_each_host(words, ranks):
     assert keel("run", *words.split(), "echo", "x").stdout == "x\n" * ranks
+
+
+def test_a_program_warns_if_another_launcher_started_it():
+    assert "start it with keel run" in attempt(program("hello"), PMI_SIZE=2).stderr
+    assert not attempt(program("hello"), PMI_SIZE=1).stderr
+    assert not attempt(KEEL, "run", "-q", "-n", 2, program("hello"), SLURM_STEP_NUM_TASKS=2).stderr
