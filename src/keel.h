@@ -26,6 +26,7 @@
 extern "C" {
 #endif
 
+/* Goes up when a release adds to this header. */
 #define KEEL_API_VERSION 1
 
 /* ---- Results ---- */
@@ -35,7 +36,7 @@ typedef enum keel_result {
     KEEL_SUCCESS = 0,
     KEEL_AGAIN = 1,         /* back-pressure, not an error: call keel_progress, then try again */
     KEEL_E_ARGUMENT = -1,   /* a null pointer, a rank outside the job, an unknown flag, a bad setting */
-    KEEL_E_STATE = -2,      /* before keel_init, after keel_finalize, or not allowed in a callback */
+    KEEL_E_STATE = -2,      /* not now: before keel_init, in a callback, or with the object in use */
     KEEL_E_NO_MEMORY = -3,  /* memory ran out */
     KEEL_E_SYSTEM = -4,     /* the job could not be joined */
     KEEL_E_HANDLER = -5,    /* no such handler, here or at the receiver */
@@ -64,7 +65,8 @@ keel_result keel_init(void);
  * would. */
 keel_result keel_finalize(void);
 
-/* This rank's number, as in MPI_COMM_WORLD, and the number of ranks. Both are -1 before keel_init. */
+/* This rank's number, as in MPI_COMM_WORLD, and the number of ranks. Both are -1 until the process has joined
+ * the job. */
 int keel_rank(void);
 int keel_size(void);
 
@@ -229,7 +231,8 @@ keel_result keel_put(const keel_descriptor *to, uint64_t to_offset, const keel_d
                      uint64_t from_offset, uint64_t bytes, keel_ack_fn *ack, void *context);
 
 /* Memory from a pool that stays registered, on huge pages where the system has them, aligned to 64 bytes and
- * not cleared. NULL on failure. keel_free takes NULL, and refuses what keel_alloc has not given. */
+ * not cleared. NULL on failure. keel_free takes NULL. It refuses what keel_alloc has not given, and memory in
+ * which a buffer is still registered. */
 void *keel_alloc(size_t bytes);
 keel_result keel_free(void *memory);
 

@@ -68,6 +68,16 @@ static int leave_with(const struct tally *tally)
     return result ? result : tally->ran;
 }
 
+/* It looks for inputs at least once, so that callbacks which keep falling due cannot starve them. */
+static void make_progress(struct keel_direct *direct, struct tally *tally)
+{
+    if (keel_direct_due(direct) && !run_due(direct, tally))
+        keel_rank_test(NULL, NULL);
+    for (int turn = 0; turn < CALLBACKS_PER_CALL && tally->ran < CALLBACKS_PER_CALL; turn++)
+        if (!keel_rank_test(keel_direct_due, direct) || !run_due(direct, tally))
+            break;
+}
+
 int keel_progress(void)
 {
     struct keel_direct *direct = keel_api_enter();
@@ -78,12 +88,7 @@ int keel_progress(void)
         keel_rank_test(NULL, NULL);
         return leave_with(&tally);
     }
-    /* Callbacks that keep making each other due must not starve the inputs. */
-    if (keel_direct_due(direct) && !run_due(direct, &tally))
-        keel_rank_test(NULL, NULL);
-    for (int turn = 0; turn < CALLBACKS_PER_CALL && tally.ran < CALLBACKS_PER_CALL; turn++)
-        if (!keel_rank_test(keel_direct_due, direct) || !run_due(direct, &tally))
-            break;
+    make_progress(direct, &tally);
     return leave_with(&tally);
 }
 
@@ -99,9 +104,12 @@ int keel_wait(void)
     if (!direct || in_callback)
         return keel_api_leave(direct ? refuse_in_callback() : KEEL_E_STATE);
     keel_calling = __func__;
-    keel_rank_wait(keel_direct_due, direct);
-    if (!run_due(direct, &tally))
-        keel_rank_test(NULL, NULL);
+    if (keel_direct_due(direct)) {
+        make_progress(direct, &tally);
+    } else {
+        keel_rank_wait(keel_direct_due, direct);
+        run_due(direct, &tally);
+    }
     return leave_with(&tally);
 }
 

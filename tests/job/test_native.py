@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -15,7 +16,8 @@ ZERO_COPY, TASKS = BUILD / "examples/zero_copy", BUILD / "examples/tasks"
 SHORT_ZERO_COPY = (ZERO_COPY, 30, 1)
 FORBIDDING = (program("mpich_unattached"),)
 HALTED = program("mpich_native_halted")
-SCENARIOS = 15
+HALTED_LINES = ["acknowledged at rank 0", "acknowledged at rank 1", "halted"]
+SCENARIOS = 16
 # By what is left out. A job ends after 25 rollbacks to one checkpoint.
 KILL_ROUNDS = {"nothing": 27, "copying": 18, "callback": 18, "pairs": 9}
 # Rank 1 is the first of its host, so it passes broadcasts on to rank 2.
@@ -155,6 +157,19 @@ def test_deaths_between_hosts(cluster, tmp_path, options, left_out, path):
         assert_survived(job.finish(), tmp_path, options, left_out, path)
 
 
+def test_wait_sleeps_and_a_checkpoint_splits_a_transfer(tmp_path):
+    with Job(tmp_path, "-n", 2, HALTED) as job:
+        job.wait_output("halted")
+        status = Path(f"/proc/{job.pid(1)}/status")
+        job.wait_until(lambda: "S (sleeping)" in status.read_text(), "the destination's sleep")
+        job.checkpoint()
+        job.kill(1)
+        (tmp_path / "go-on").touch()
+        result = job.finish()
+    assert sorted(result.stdout.splitlines()) == HALTED_LINES
+    result.assert_replayed(1)
+
+
 @on_hosts
 @pytest.mark.parametrize("event", ["nothing", "kill", "move"])
 @pytest.mark.parametrize("protect", ["replay", "checkpoint"])
@@ -168,7 +183,7 @@ def test_checkpoint_in_the_middle_of_rdma(cluster, tmp_path, protect, event):
             cluster.ask(job, "evacuate", "two")
         (tmp_path / "go-on").touch()
         result = job.finish()
-    assert sorted(result.stdout.splitlines()) == ["acknowledged at rank 0", "acknowledged at rank 1", "halted"]
+    assert sorted(result.stdout.splitlines()) == HALTED_LINES
     assert result.named("started", rank=1)[-1]["host"] == ("one" if event == "move" else "two")
     assert event == "move" or bool(result.named("rollback")) == ((protect, event) == ("checkpoint", "kill"))
 

@@ -366,6 +366,26 @@ static void announcements(void)
     OK(keel_init());
 }
 
+/* Offers that wait do not shut out plain messages, and acknowledgements that are due at once do not starve
+ * them. */
+static void fairness(void)
+{
+    static struct iovec buffer = {&buffer, sizeof buffer};
+    static struct acks acks;
+    static int seen;
+    int offered = 0;
+    OK(keel_set_handler(0, on_any, on_any, &seen));
+    OK(keel_set_handler(HANDLER, on_any, NULL, &handled));
+    while (keel_send_buffers(keel_rank(), 0, NULL, 0, &buffer, 1, note_ack, &acks) == KEEL_SUCCESS)
+        CHECK(++offered < 100000);
+    await(&seen, offered);
+    for (int sent = 0; !handled; sent++) {
+        CHECK(sent < 100);
+        OK(keel_send(keel_rank(), HANDLER, NULL, 0, note_ack, &acks));
+        CHECK(keel_wait() > 0);
+    }
+}
+
 /* ---- Errors ---- */
 
 static void bad_descriptors(void)
@@ -457,6 +477,9 @@ static void pool(void)
     CHECK_EQ(keel_register(blocks, 1, KEEL_BUFFER_REGISTERED, NULL, NULL, &name), KEEL_E_ARGUMENT);
     CHECK_EQ(keel_register(blocks, 1, 1U << 20, NULL, NULL, &name), KEEL_E_ARGUMENT);
     CHECK_EQ(keel_free(blocks[9] + 1), KEEL_E_ARGUMENT);
+    OK(keel_register(blocks[9] + 1, 1, 0, NULL, NULL, &name));
+    CHECK_EQ(keel_free(blocks[9]), KEEL_E_STATE);
+    OK(keel_deregister(&name));
     for (int i = 0; i < BLOCKS; i++) {
         check_pattern(blocks[i], (size_t)i * i, i, 0);
         OK(keel_free(blocks[i]));
@@ -497,11 +520,11 @@ static void huge(void)
 static const struct {
     const char *name;
     void (*run)(void);
-} scenarios[] = {
-    SCENARIO(messages), SCENARIO(pressure),     SCENARIO(chain),           SCENARIO(transfers),
-    SCENARIO(within),   SCENARIO(turned),       SCENARIO(slices),          SCENARIO(once),
-    SCENARIO(attached), SCENARIO(every_rank),   SCENARIO(every_host),      SCENARIO(announcements),
-    SCENARIO(pool),     SCENARIO(bad_handlers), SCENARIO(bad_descriptors), SCENARIO(huge)};
+} scenarios[] = {SCENARIO(messages), SCENARIO(pressure),   SCENARIO(chain),        SCENARIO(transfers),
+                 SCENARIO(within),   SCENARIO(turned),     SCENARIO(slices),       SCENARIO(once),
+                 SCENARIO(attached), SCENARIO(every_rank), SCENARIO(every_host),   SCENARIO(announcements),
+                 SCENARIO(fairness), SCENARIO(pool),       SCENARIO(bad_handlers), SCENARIO(bad_descriptors),
+                 SCENARIO(huge)};
 
 int main(int argc, char **argv)
 {

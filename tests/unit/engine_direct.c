@@ -1,6 +1,6 @@
 /* What whole jobs cannot show of the protocol behind keel.h: broadcasts to hundreds of ranks, and the choice
  * of path on machines of a given kind. */
-#include "engine/direct/direct.h"
+#include "engine/direct/letter.h"
 #include "engine/direct/route.h"
 #include "world.h"
 
@@ -195,6 +195,39 @@ static void a_read_that_fails_falls_back_to_frames(void **state)
     close_world();
 }
 
+static void damaged_letters_stop_the_engine(void **state)
+{
+    (void)state;
+    static const struct {
+        int tag;
+        size_t bytes;
+        union {
+            struct keel_letter_message message;
+            struct keel_letter_put put;
+            struct keel_letter_pull pull;
+        } body;
+    } letters[] = {
+        {.tag = KEEL_LETTER_SHORT + KEEL_MAX_HANDLERS},
+        {.tag = KEEL_LETTER_DONE, .bytes = 3},
+        {.tag = KEEL_LETTER_LOAN, .bytes = 8},
+        {KEEL_LETTER_MESSAGE, sizeof(struct keel_letter_message), {.message.handler = KEEL_MAX_HANDLERS}},
+        {KEEL_LETTER_MESSAGE, sizeof(struct keel_letter_message), {.message.payload_bytes = 1}},
+        {KEEL_LETTER_MESSAGE, sizeof(struct keel_letter_message), {.message.payload_bytes = UINT64_MAX}},
+        {KEEL_LETTER_PUT, sizeof(struct keel_letter_put), {.put = {.to.bytes = 1, .enclosed = true}}},
+        {KEEL_LETTER_PULL, sizeof(struct keel_letter_pull), {.pull.ticket = UINT32_MAX}},
+    };
+    for (size_t i = 0; i < KEEL_COUNT_OF(letters); i++) {
+        open_world(2);
+        const struct keel_data data = keel_data_bytes(&letters[i].body, letters[i].bytes);
+        const struct keel_envelope envelope = {KEEL_CONTEXT_LETTERS, 0, letters[i].tag};
+        assert_true(keel_engine_send_now(&world.engines[0], 1, envelope, &data));
+        keel_engine_begin(&world.engines[1]);
+        assert_true(keel_engine_progress(&world.engines[1], false));
+        assert_int_equal(world.engines[1].failure.status, KEEL_ERR_CORRUPT);
+        close_world();
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -202,6 +235,7 @@ int main(void)
         cmocka_unit_test(routes_enter_each_host_once),
         cmocka_unit_test(the_faster_path_is_taken_and_a_change_is_noticed),
         cmocka_unit_test(a_read_that_fails_falls_back_to_frames),
+        cmocka_unit_test(damaged_letters_stop_the_engine),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

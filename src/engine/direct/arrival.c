@@ -114,8 +114,13 @@ static void relay(struct keel_direct *direct, struct keel_arrival *arrival)
         keel_arrival_relayed(direct, arrival, KEEL_SUCCESS);
         return;
     }
-    struct keel_outgoing *outgoing =
-        keel_outgoing_create(direct, direct->rank, arrival->buffers, arrival->delivery.buffer_count);
+    if (!keel_route_is_sound(arrival->route, arrival->route_count, direct->config.ranks)) {
+        KEEL_ENGINE_BREAK(direct->engine, KEEL_ERR_CORRUPT, "a broadcast from rank %d is damaged",
+                          arrival->parent);
+        return;
+    }
+    struct keel_outgoing *outgoing = keel_outgoing_create(direct, &direct->partners[direct->rank].offers,
+                                                          arrival->buffers, arrival->delivery.buffer_count);
     if (!outgoing)
         return;
     outgoing->relay = arrival;

@@ -107,6 +107,8 @@ keel_result keel_buffer_open(struct keel_direct *direct, struct keel_extent exte
 
 static void destroy(struct keel_direct *direct, struct keel_named *buffer)
 {
+    if (buffer->pooled)
+        keel_pool_note_buffer(direct, buffer->base, -1);
     keel_roll_remove(&direct->buffers, buffer->slot);
     keel_pin_drop(direct, buffer->pin);
     keel_direct_give_back(buffer);
@@ -237,6 +239,7 @@ keel_result keel_direct_register(struct keel_direct *direct, struct iovec memory
                                   .flags = flags,
                                   .hook = hook,
                                   .pin = pin};
+    buffer->pooled = buffer->bytes && keel_pool_note_buffer(direct, buffer->base, +1);
     while (!buffer->key)
         buffer->key = keel_scramble(direct->config.seed + ++direct->keys);
     *descriptor = describe(direct, buffer);

@@ -5,7 +5,6 @@
 
 #include "engine/direct/state.h"
 
-/* Open operations and queued letters to one rank. */
 enum { WINDOW = 256 };
 
 struct keel_direct *keel_direct_create(const struct keel_direct_config *config)
@@ -190,21 +189,19 @@ bool keel_direct_next(struct keel_direct *direct, struct keel_callback *callback
     return false;
 }
 
-bool keel_window_has_room(struct keel_direct *direct, int rank)
+bool keel_window_has_room(struct keel_direct *direct, struct keel_window *window)
 {
-    struct keel_partner *partner = &direct->partners[rank];
-    if (KEEL_LIKELY(partner->open < WINDOW))
+    if (KEEL_LIKELY(window->open < WINDOW))
         return true;
-    partner->pressed = true;
+    window->pressed = true;
     direct->counts[KEEL_BACK_PRESSURE]++;
     return false;
 }
 
-void keel_window_leave(struct keel_direct *direct, int rank)
+void keel_window_leave(struct keel_direct *direct, struct keel_window *window)
 {
-    struct keel_partner *partner = &direct->partners[rank];
-    if (--partner->open < WINDOW && partner->pressed) {
-        partner->pressed = false;
+    if (--window->open < WINDOW && window->pressed) {
+        window->pressed = false;
         direct->eased = true;
     }
 }

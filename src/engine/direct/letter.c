@@ -12,7 +12,7 @@ struct waiting {
 static void on_sent(struct keel_request *send)
 {
     struct waiting *waiting = KEEL_CONTAINER_OF(send, struct waiting, send);
-    keel_window_leave(waiting->direct, send->peer);
+    keel_window_leave(waiting->direct, &waiting->direct->partners[send->peer].traffic);
     if (waiting->owner)
         keel_outgoing_step(waiting->direct, waiting->owner, KEEL_SUCCESS);
     keel_direct_give_back(waiting);
@@ -31,7 +31,7 @@ static void send_later(struct keel_direct *direct, int rank, struct keel_envelop
         keel_data_pack(&data, 0, waiting->copy, data.bytes);
         data.base = waiting->copy;
     }
-    direct->partners[rank].open++;
+    direct->partners[rank].traffic.open++;
     if (keel_engine_send(direct->engine, &waiting->send, rank, envelope, &data, KEEL_SEND_STANDARD) ==
         KEEL_POST_DONE)
         on_sent(&waiting->send);
@@ -101,7 +101,10 @@ static void take_letter(struct keel_direct *direct)
     const int rank = direct->inbox.peer, tag = direct->inbox.envelope.tag;
     const void *letter = direct->letter;
     direct->activity.ended++;
-    if (tag >= KEEL_LETTER_SHORT)
+    if (rank >= direct->config.ranks ||
+        !keel_letter_is_sound(tag, letter, direct->inbox.message_bytes, direct->config.ranks))
+        KEEL_ENGINE_BREAK(direct->engine, KEEL_ERR_CORRUPT, "a message from rank %d is damaged", rank);
+    else if (tag >= KEEL_LETTER_SHORT)
         keel_arrival_take_short(direct, rank, (unsigned)tag - KEEL_LETTER_SHORT, letter,
                                 direct->inbox.message_bytes);
     else if (tag == KEEL_LETTER_MESSAGE)

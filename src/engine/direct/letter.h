@@ -89,6 +89,12 @@ struct keel_letter_loan {
     struct keel_hint hint;
 };
 
+static inline size_t keel_loan_bytes(const struct keel_letter_loan *loan)
+{
+    return offsetof(struct keel_letter_loan, hint.key) +
+           (loan->hint.kind == KEEL_HINT_FAR ? sizeof loan->hint.key : sizeof loan->hint.signature);
+}
+
 _Static_assert(sizeof(struct keel_letter_message) + KEEL_MAX_BUFFERS * sizeof(uint64_t) + KEEL_SHORT_PAYLOAD +
                        KEEL_SHORT_ROUTE_BYTES <=
                    KEEL_LETTER_MOST_BYTES,

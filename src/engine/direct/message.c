@@ -2,18 +2,18 @@
 #include "engine/direct/route.h"
 #include "engine/direct/state.h"
 
-struct keel_outgoing *keel_outgoing_create(struct keel_direct *direct, int charged, const struct iovec *parts,
-                                           unsigned part_count)
+struct keel_outgoing *keel_outgoing_create(struct keel_direct *direct, struct keel_window *window,
+                                           const struct iovec *parts, unsigned part_count)
 {
     struct keel_outgoing *outgoing = keel_direct_need(direct, sizeof *outgoing + part_count * sizeof *parts);
     const uint32_t ticket = outgoing ? keel_roll_add(direct, &direct->outgoings, outgoing) : 0;
     if (!ticket)
         return NULL;
     *outgoing =
-        (struct keel_outgoing){.charged = charged, .ticket = ticket, .awaited = 1, .part_count = part_count};
+        (struct keel_outgoing){.window = window, .ticket = ticket, .awaited = 1, .part_count = part_count};
     for (unsigned part = 0; part < part_count; part++)
         outgoing->parts[part] = parts[part];
-    direct->partners[charged].open++;
+    window->open++;
     return outgoing;
 }
 
@@ -24,7 +24,7 @@ void keel_outgoing_step(struct keel_direct *direct, struct keel_outgoing *outgoi
     if (--outgoing->awaited)
         return;
     keel_roll_remove(&direct->outgoings, outgoing->ticket);
-    keel_window_leave(direct, outgoing->charged);
+    keel_window_leave(direct, outgoing->window);
     if (outgoing->relay)
         keel_arrival_relayed(direct, outgoing->relay, outgoing->use.ack.result);
     else
@@ -114,8 +114,10 @@ static struct keel_use use_for(int peer, struct keel_hook hook)
 static keel_result send_long(struct keel_direct *direct, int rank, keel_delivery message,
                              struct keel_hook hook, const int32_t *route, size_t route_count)
 {
+    struct keel_partner *partner = &direct->partners[rank];
+    struct keel_window *window = route || message.buffer_count ? &partner->offers : &partner->traffic;
     struct keel_outgoing *outgoing =
-        keel_outgoing_create(direct, rank, message.buffers, message.buffer_count);
+        keel_outgoing_create(direct, window, message.buffers, message.buffer_count);
     if (!outgoing)
         return keel_direct_fail(direct, KEEL_E_NO_MEMORY, "no memory for another message");
     outgoing->use = use_for(route ? -1 : rank, hook);
@@ -137,7 +139,8 @@ keel_result keel_direct_send(struct keel_direct *direct, int rank, const keel_de
     const keel_result result = check(direct, message);
     if (result)
         return result;
-    if (!keel_window_has_room(direct, rank))
+    struct keel_partner *partner = &direct->partners[rank];
+    if (!keel_window_has_room(direct, message->buffer_count ? &partner->offers : &partner->traffic))
         return KEEL_AGAIN;
     if (message->buffer_count || message->payload_bytes > KEEL_SHORT_PAYLOAD)
         return send_long(direct, rank, *message, hook, NULL, 0);
@@ -148,7 +151,7 @@ keel_result keel_direct_send(struct keel_direct *direct, int rank, const keel_de
     return KEEL_SUCCESS;
 }
 
-/* A broadcast counts in the rank's window to itself. */
+/* A broadcast counts among the rank's offers to itself. */
 keel_result keel_direct_broadcast(struct keel_direct *direct, keel_audience audience,
                                   const keel_delivery *message, struct keel_hook hook)
 {
@@ -157,7 +160,7 @@ keel_result keel_direct_broadcast(struct keel_direct *direct, keel_audience audi
     keel_result result = check(direct, message);
     if (result)
         return result;
-    if (!keel_window_has_room(direct, direct->rank))
+    if (!keel_window_has_room(direct, &direct->partners[direct->rank].offers))
         return KEEL_AGAIN;
     int32_t *route = keel_direct_take(direct, (size_t)direct->config.ranks * sizeof *route);
     if (!route)

@@ -14,6 +14,7 @@ struct chunk {
     size_t bytes, block_bytes;
     int size_class;
     uint64_t vacant, all; /* a bit for each block */
+    unsigned buffers[MOST_BLOCKS];
     struct keel_pin *pin;
     struct keel_link among_roomy;
 };
@@ -43,6 +44,15 @@ struct keel_pin *keel_pool_pin(struct keel_direct *direct, const void *base, siz
     const bool within_block = !(chunk->vacant >> offset / chunk->block_bytes & 1) &&
                               bytes <= chunk->block_bytes - offset % chunk->block_bytes;
     return within_block ? chunk->pin : NULL;
+}
+
+bool keel_pool_note_buffer(struct keel_direct *direct, const void *base, int change)
+{
+    if (!keel_pool_pin(direct, base, 1))
+        return false;
+    struct chunk *chunk = find(direct, base);
+    chunk->buffers[(size_t)((const char *)base - chunk->base) / chunk->block_bytes] += (unsigned)change;
+    return true;
 }
 
 static void destroy(struct keel_direct *direct, struct chunk *chunk)
@@ -135,6 +145,9 @@ keel_result keel_direct_free(struct keel_direct *direct, void *memory)
     if (!chunk || offset % chunk->block_bytes || chunk->vacant >> offset / chunk->block_bytes & 1)
         return keel_direct_fail(direct, KEEL_E_ARGUMENT,
                                 "the memory is not from keel_alloc, or is free already");
+    if (chunk->buffers[offset / chunk->block_bytes])
+        return keel_direct_fail(direct, KEEL_E_STATE,
+                                "the memory holds a buffer; call keel_deregister first");
     if (!chunk->vacant)
         keel_list_append(&direct->roomy_chunks[chunk->size_class], &chunk->among_roomy);
     chunk->vacant |= (uint64_t)1 << offset / chunk->block_bytes;

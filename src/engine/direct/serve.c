@@ -131,10 +131,7 @@ static bool lend(struct serve *serve, enum keel_want want)
         loan.ticket = serve->ticket = keel_roll_add(direct, &direct->serves, serve);
         serve->awaited++;
     }
-    const size_t hint_bytes =
-        loan.hint.kind == KEEL_HINT_FAR ? sizeof loan.hint.key : sizeof loan.hint.signature;
-    keel_letter_send(direct, serve->peer, KEEL_LETTER_LOAN, &loan,
-                     offsetof(struct keel_letter_loan, hint.key) + hint_bytes);
+    keel_letter_send(direct, serve->peer, KEEL_LETTER_LOAN, &loan, keel_loan_bytes(&loan));
     serve->owes_frames = want == KEEL_WANT_BOTH && direct->config.defers_log_copy;
     return want == KEEL_WANT_BOTH ? !serve->owes_frames : !loan.ticket;
 }

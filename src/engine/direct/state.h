@@ -35,6 +35,7 @@ struct keel_named {
     struct keel_pin *pin;
     unsigned uses; /* transfers whose acknowledgement has not been taken */
     bool closed;   /* to new transfers */
+    bool pooled;   /* it starts in a block of the pool */
     bool spent;    /* it goes with its last use */
 };
 
@@ -45,11 +46,17 @@ struct keel_use {
     keel_ack ack;
 };
 
+/* Back-pressure: a bound on what is open. */
+struct keel_window {
+    unsigned open;
+    bool pressed; /* an operation has got KEEL_AGAIN */
+};
+
 /* A message or a put, until its memory may be reused. */
 struct keel_outgoing {
     struct keel_use use;
     struct keel_arrival *relay; /* that it passes on, in place of `use`; or NULL */
-    int charged;                /* the rank in whose window it counts */
+    struct keel_window *window;
     uint32_t ticket;
     unsigned awaited; /* answers and tails */
     unsigned part_count;
@@ -87,8 +94,8 @@ struct keel_gauge {
 enum { KEEL_GAUGES = 12, KEEL_POOL_CLASSES = 16, KEEL_COUNTERS = KEEL_BACK_PRESSURE + 1 };
 
 struct keel_partner {
-    unsigned open; /* operations and queued letters */
-    bool pressed;  /* an operation has got KEEL_AGAIN */
+    /* Offers may wait for the partner's program, and must not shut out the message that it waits for. */
+    struct keel_window traffic, offers;
     bool unattachable;
     struct keel_link arrivals; /* the first waits for its tails, and the others for the first */
 };
@@ -148,9 +155,12 @@ uint32_t keel_roll_add(struct keel_direct *direct, struct keel_roll *roll, void 
 void keel_roll_remove(struct keel_roll *roll, uint32_t number);
 void keel_direct_queue(struct keel_direct *direct, const struct keel_due *due);
 void keel_use_end(struct keel_direct *direct, struct keel_use use, keel_result result);
-/* Back-pressure. */
-bool keel_window_has_room(struct keel_direct *direct, int rank);
-void keel_window_leave(struct keel_direct *direct, int rank);
+bool keel_window_has_room(struct keel_direct *direct, struct keel_window *window);
+void keel_window_leave(struct keel_direct *direct, struct keel_window *window);
+
+/* sound.c. Whether a letter or a route from a peer can be acted on. */
+bool keel_letter_is_sound(int tag, const void *letter, size_t bytes, int ranks);
+bool keel_route_is_sound(const int32_t *route, size_t count, int ranks);
 
 /* letter.c */
 void keel_inbox_open(struct keel_direct *direct);
@@ -176,11 +186,14 @@ void keel_pin_drop(struct keel_direct *direct, struct keel_pin *pin);
 
 /* pool.c */
 struct keel_pin *keel_pool_pin(struct keel_direct *direct, const void *base, size_t bytes);
+/* Counts the registered buffers in a block, which cannot be freed while it has any. Returns whether
+ * there is such a block. */
+bool keel_pool_note_buffer(struct keel_direct *direct, const void *base, int change);
 void keel_pool_clear(struct keel_direct *direct);
 
 /* message.c */
-struct keel_outgoing *keel_outgoing_create(struct keel_direct *direct, int charged, const struct iovec *parts,
-                                           unsigned part_count);
+struct keel_outgoing *keel_outgoing_create(struct keel_direct *direct, struct keel_window *window,
+                                           const struct iovec *parts, unsigned part_count);
 /* One of the things that it awaits has come. It starts with one, which is its creator's. */
 void keel_outgoing_step(struct keel_direct *direct, struct keel_outgoing *outgoing, keel_result result);
 /* Sends the message to the first rank of each branch of the route, with the rest of that branch. */

@@ -16,7 +16,7 @@ static keel_result begin(struct keel_direct *direct, const struct keel_direct_co
     if (owners[role] != direct->rank)
         return keel_direct_fail(direct, KEEL_E_DESCRIPTOR, "the %s must be this rank's, and is rank %d's",
                                 role == KEEL_AT_SOURCE ? "source" : "destination", owners[role]);
-    if (!keel_window_has_room(direct, owners[!role]))
+    if (!keel_window_has_room(direct, &direct->partners[owners[!role]].traffic))
         return KEEL_AGAIN;
     if ((result = keel_buffer_open(direct, ends[role], role, owners[!role], use)))
         return result;
@@ -27,7 +27,7 @@ static keel_result begin(struct keel_direct *direct, const struct keel_direct_co
 
 static void on_got(struct keel_direct *direct, struct keel_pull *pull, keel_result result)
 {
-    keel_window_leave(direct, pull->peer);
+    keel_window_leave(direct, &direct->partners[pull->peer].traffic);
     keel_use_end(direct, pull->use, result);
 }
 
@@ -39,7 +39,7 @@ keel_result keel_direct_get(struct keel_direct *direct, const struct keel_direct
         return result;
     pull.peer = pull.use.ack.peer;
     pull.to = keel_use_memory(&pull.use);
-    direct->partners[pull.peer].open++;
+    direct->partners[pull.peer].traffic.open++;
     keel_pull_start(direct, &pull);
     return KEEL_SUCCESS;
 }
@@ -62,7 +62,8 @@ keel_result keel_direct_put(struct keel_direct *direct, const struct keel_direct
     if (result)
         return result;
     const struct iovec part = {keel_use_memory(&use), copy->bytes};
-    struct keel_outgoing *outgoing = keel_outgoing_create(direct, use.ack.peer, &part, 1);
+    struct keel_outgoing *outgoing =
+        keel_outgoing_create(direct, &direct->partners[use.ack.peer].traffic, &part, 1);
     if (!outgoing)
         return keel_direct_fail(direct, KEEL_E_NO_MEMORY, "no memory for another put");
     outgoing->use = use;
