@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "base/prefetch.h"
+
 enum keel_status keel_engine_init(struct keel_engine *engine, const struct keel_arena *arena, int rank,
                                   void (*alarm)(void *context), void *context, struct keel_error *why)
 {
@@ -89,6 +91,10 @@ static inline bool find_frame(struct keel_engine *engine, struct keel_input *inp
         const struct keel_record *frame = keel_cursor_peek(&engine->peers[rank].in, &engine->log.shelf);
         if (frame) {
             engine->next_polled = at;
+            /* A short frame is often answered at once. The peer holds the line that the answer goes in, and
+             * getting it back takes longer than all that the rank does in between. */
+            if (frame->size <= KEEL_LINE_BYTES - sizeof *frame)
+                keel_prefetch_for_writing(engine->log.streams[rank].at);
             *input = (struct keel_input){.kind = KEEL_INPUT_TAKE, .peer = rank, .frame = frame};
             return true;
         }

@@ -2,6 +2,7 @@
 #include <sched.h>
 
 #include "base/clock.h"
+#include "base/prefetch.h"
 #include "rank/collectives.h"
 #include "rank/process.h"
 
@@ -31,11 +32,7 @@ static inline void relax(void)
 static inline void warm(struct keel_expected *cold)
 {
     for (int i = 0; i < LINES_PER_POLL && cold->at < cold->end; i++, cold->at += KEEL_LINE_BYTES)
-#if defined(__x86_64__)
-        __asm__("prefetchw %0" : : "m"(*cold->at));
-#else
-        __builtin_prefetch(cold->at, 1);
-#endif
+        keel_prefetch_for_writing(cold->at);
 }
 
 static void doze(struct keel_idleness *idleness)
