@@ -19,7 +19,8 @@ const struct keel_foreign_option keel_foreign_options[] = {
     {.names = {"-x"},
      .value = "NAME[=VALUE]",
      .meaning = KEEL_FOREIGN_EXPORT,
-     .help = "the same; without a value nothing, since the ranks get every variable"},
+     .help = "the same, but after a colon for that program; without a value nothing, since the ranks get "
+             "every variable"},
     {.names = {"--map-by"},
      .value = "slot|core|node|ppr:N:node",
      .meaning = KEEL_FOREIGN_MAPPING,

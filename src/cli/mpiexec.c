@@ -28,7 +28,9 @@ static bool is_setting(const char *word, const char *name)
 static bool is_for_one_program(const char *word)
 {
     const struct keel_foreign_option *foreign = keel_foreign_option_named(word);
-    return is_setting(word, "-n") || (foreign && foreign->meaning <= KEEL_FOREIGN_OWN_VARIABLE);
+    return is_setting(word, "-n") || (foreign && (foreign->meaning == KEEL_FOREIGN_FOLDER ||
+                                                  foreign->meaning == KEEL_FOREIGN_OWN_VARIABLE ||
+                                                  foreign->meaning == KEEL_FOREIGN_EXPORT));
 }
 
 static bool is_for_placing(const char *word)
@@ -74,7 +76,8 @@ static enum keel_status read_variable(struct reader *reader, const char *option,
     if (!length || !value)
         return keel_fail(why, KEEL_ERR_ARGUMENT, "%s takes a variable's name and its value", option);
     reader->next += !text[length];
-    if (meaning == KEEL_FOREIGN_OWN_VARIABLE && reader->several) {
+    if (meaning == KEEL_FOREIGN_EXPORT ? reader->programs > 1
+                                       : meaning == KEEL_FOREIGN_OWN_VARIABLE && reader->several) {
         fputs("export ", reader->script);
         write_quoted(reader->script, text, length);
         fputc('=', reader->script);

@@ -106,3 +106,9 @@ def test_a_program_warns_if_another_launcher_started_it():
     assert "start it with keel run" in attempt(program("hello"), PMI_SIZE=2).stderr
     assert not attempt(program("hello"), PMI_SIZE=1).stderr
     assert not attempt(KEEL, "run", "-q", "-n", 2, program("hello"), SLURM_STEP_NUM_TASKS=2).stderr
+
+
+def test_a_later_program_has_its_own_exports():
+    show = ("sh", "-c", "echo $KEEL_RANK$A$B")
+    done = keel("run", "-x", "A=a", "-x", "B=b", *show, ":", "-x", "B=c", *show)
+    assert sorted(done.stdout.split()) == ["0ab", "1ac"]
