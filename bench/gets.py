@@ -2,10 +2,11 @@
 
 import subprocess
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from statistics import median
 
-from rig import BenchError, Contestant, Rig, interleaved, print_table, size_text, with_ranks
+from rig import BenchError, Contestant, Rig, interleaved, print_table, size_text
 
 PLAIN = Contestant("plain", ("cc",), ())
 UCX = Contestant("UCX", ("cc", "-lucp"), ())
@@ -22,12 +23,12 @@ def run_pair(rig: Rig, who: Contestant, source: str, *arguments: str) -> str:
 
 def gets(rig: Rig) -> None:
     """Direct transfers"""
-    rig = with_ranks(rig, 2)
+    rig = rig.with_ranks(2)
 
     def keel(who: Contestant, *options: str) -> str:
         return rig.run(replace(who, launcher=(*who.launcher, *options)), "bench/get_keel.c")[1]
 
-    runs = {
+    runs: dict[str, Callable[[], str]] = {
         "ring": lambda: run_pair(rig, PLAIN, "bench/get_plain.c", "ring"),
         "attach": lambda: run_pair(rig, PLAIN, "bench/get_plain.c", "cma"),
         "log": lambda: run_pair(rig, PLAIN, "bench/get_plain.c", "log"),

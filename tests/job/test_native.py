@@ -148,7 +148,8 @@ def test_deaths_on_one_host(tmp_path, options, prefix, left_out, path):
     [
         (("--transport=ucx",), "nothing", None),
         (RDMA, "nothing", "rdma"),
-        ((*RDMA, ROLLBACK), "copying", "rdma"),  # a closed page does not trap the kernel, which does this copy
+        # A closed page does not trap the kernel, which does this copy.
+        ((*RDMA, ROLLBACK), "copying", "rdma"),
     ],
     ids=["frames", "rdma", "rdma-rollback"],
 )
@@ -225,7 +226,8 @@ def test_header_compiles_and_links(tmp_path, wrapper, flags):
     need("c++" if wrapper == "keelcxx" else "cc")
     source = tmp_path / "lone.txt"
     source.write_text("#include <keel.h>\nint main(void) { return keel_init(); }\n")
-    output(BUILD / "bin" / wrapper, *flags.split(), "-Wall", "-Wextra", "-pedantic", "-Werror", source, cwd=tmp_path)
+    strict = ("-Wall", "-Wextra", "-pedantic", "-Werror")
+    output(BUILD / "bin" / wrapper, *flags.split(), *strict, source, cwd=tmp_path)
     assert "before MPI_Finalize or keel_finalize" in run(tmp_path, "-n", 1, "./a.out", status=1).stderr
 
 

@@ -40,7 +40,7 @@ keel_result keel_serve_copy(struct keel_direct *direct, struct keel_extent from,
     const keel_result result = open_source(direct, from, &serve);
     if (result)
         return result;
-    if (from.bytes)
+    if (to && serve.data.base) /* an empty buffer may have no address */
         memmove(to, serve.data.base, from.bytes);
     keel_use_end(direct, serve.use, KEEL_SUCCESS);
     return KEEL_SUCCESS;

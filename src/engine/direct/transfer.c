@@ -70,7 +70,7 @@ keel_result keel_direct_put(struct keel_direct *direct, const struct keel_direct
     letter.put.ticket = outgoing->ticket;
     letter.put.enclosed = encloses(direct, use.ack.peer, copy->bytes);
     const size_t enclosed_bytes = letter.put.enclosed ? copy->bytes : 0;
-    if (enclosed_bytes)
+    if (part.iov_base)
         memcpy(letter.bytes, part.iov_base, enclosed_bytes);
     keel_letter_send(direct, use.ack.peer, KEEL_LETTER_PUT, &letter, sizeof letter.put + enclosed_bytes);
     return KEEL_SUCCESS;
