@@ -277,31 +277,38 @@ static void long_operands_of_different_sizes_fail_though_their_pieces_are_alike(
     }
 }
 
-/* Pieces of 8 KiB end within these elements of 12 bytes. */
+enum { ODD_BYTES = 7 }; /* which divides the size of no piece */
+
+/* Each byte of the left element meets the opposite one of the right. */
+static void cross(const void *state, void *out, const void *left, const void *right, size_t count)
+{
+    (void)state;
+    for (size_t at = 0; at < count * ODD_BYTES; at += ODD_BYTES) {
+        uint8_t element[ODD_BYTES];
+        for (size_t i = 0; i < ODD_BYTES; i++)
+            element[i] =
+                (uint8_t)(((const uint8_t *)left)[at + i] - ((const uint8_t *)right)[at + ODD_BYTES - 1 - i]);
+        memcpy((char *)out + at, element, ODD_BYTES);
+    }
+}
+
 static void a_fold_takes_elements_that_straddle_pieces(void **state)
 {
     (void)state;
-    enum { COUNT = 12299 };
-    static struct __attribute__((packed)) {
-        double value;
-        int index;
-    } pairs[2][COUNT];
-    struct keel_reduction maxloc;
+    enum { COUNT = 30011, BYTES = COUNT * ODD_BYTES };
+    static uint8_t operands[2][BYTES], expected[BYTES];
+    const struct keel_combiner crossing = {.apply = cross, .element_bytes = ODD_BYTES, .loose = true};
     struct keel_plan *plans[2];
-    assert_true(keel_reduction_init(&maxloc, KEEL_MAXLOC, KEEL_DOUBLE_INT));
+    for (size_t i = 0; i < sizeof operands; i++)
+        operands[i % 2][i / 2] = (uint8_t)keel_scramble(i);
+    cross(NULL, expected, operands[0], operands[1], COUNT);
     form_teams(2, 0);
-    for (int rank = 0; rank < 2; rank++) {
-        for (int i = 0; i < COUNT; i++) {
-            pairs[rank][i].value = i + (i % 2 == rank) / 3.0;
-            pairs[rank][i].index = 2 * i + rank;
-        }
-        plans[rank] = begin(rank, keel_allreduce(pairs[rank], pairs[rank], COUNT, keel_combiner_of(&maxloc)));
-    }
+    for (int rank = 0; rank < 2; rank++)
+        plans[rank] = begin(rank, keel_allreduce(operands[rank], operands[rank], COUNT, crossing));
     world_run(&world);
     for (int rank = 0; rank < 2; rank++) {
         finish(plans[rank]);
-        for (int i = 0; i < COUNT; i++)
-            assert_true(pairs[rank][i].value == i + 1 / 3.0 && pairs[rank][i].index == 2 * i + i % 2);
+        assert_memory_equal(operands[rank], expected, BYTES);
     }
 }
 
