@@ -1,4 +1,4 @@
-# Programs for the bindings that are not MPI. Those for the provider are linked with libfabric alone.
+# Programs for the bindings that are not MPI. Those for the provider are not linked with Keel, but for one.
 find_package(Threads REQUIRED)
 
 keel_test_program(native_groups native_groups.c keel)
@@ -11,4 +11,5 @@ if(TARGET keel-fi)
         keel_test_program(${name} ${source} keel_libfabric)
         target_include_directories(${name} PRIVATE ../programs)
     endforeach()
+    target_link_libraries(fabric_with_mpi PRIVATE mpi)
 endif()

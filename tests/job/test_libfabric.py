@@ -13,6 +13,7 @@ pytestmark = pytest.mark.skipif(not (BUILD / "lib/libkeel-fi.so").exists(), reas
 
 SYSTEM = {"FI_PROVIDER_PATH": str(BUILD / "lib")}
 SUM = BUILD / "examples/libfabric_sum"
+LINGER = (program("fabric_messages"), "linger")
 BROADCAST, ALLTOALL, ALLREDUCE, ALLGATHER, REDUCE_SCATTER, REDUCE, SCATTER, GATHER = range(1, 9)
 
 
@@ -91,6 +92,20 @@ def test_a_death_among_messages_is_replayed(tmp_path, scenario):
     run(tmp_path, *words, env=SYSTEM).assert_replayed(1)
 
 
+def test_a_job_is_suspended_and_resumed(tmp_path):
+    store = tmp_path / "store"
+    with Job(tmp_path, "-n", 4, "--store", store, *LINGER, env=SYSTEM, stdin=subprocess.PIPE) as job:
+        job.wait_output("ready", 4)
+        job.ask("suspend")
+        job.finish(status=75)
+    run(tmp_path, store, command="resume")
+
+
+@pytest.mark.parametrize("order", ["mpi-first", "mpi-last"])
+def test_beside_mpi(tmp_path, order):
+    run(tmp_path, "-n", 3, program("fabric_with_mpi"), order, env=SYSTEM).assert_replayed()
+
+
 def test_a_rank_that_fails_ends_the_job(tmp_path):
     result = run(tmp_path, "-n", 3, program("fabric_messages"), "fail", env=SYSTEM, status=7)
     assert "rank 1" in result.stderr
@@ -109,9 +124,6 @@ def kill_after_a_checkpoint(job, checkpoint, number):
     job.wait_event("recovered")
     job.process.stdin.close()
     job.finish().assert_replayed(2)
-
-
-LINGER = (program("fabric_messages"), "linger")
 
 
 def test_no_library_of_libfabrics_catches_sigterm(tmp_path):

@@ -84,6 +84,19 @@ def test_the_sums():
     assert "it saved 49.0 s" in words
 
 
+def test_the_growth_of_logs_is_no_work_to_lose():
+    events = [
+        event("log", 4, growth_seconds=1),
+        event("log", 8, growth_seconds=3),
+        event("died", 10, rank=0),
+        event("recovered", 11, rank=0),
+        event("finished", 20),
+    ]
+    words = words_of(report(lines(events)))
+    assert "Protection cost 3.00 s" in words
+    assert "would have lost 7.00 s" in words
+
+
 def test_a_file_that_is_cut_off_anywhere_gives_a_report():
     text = lines(hard_life(4))
     for size in (0, 9, *range(200, len(text), 397), len(text) - 2):

@@ -14,6 +14,7 @@ struct follower {
     const struct keel_story *story;
     struct seat *seats;
     size_t uncovered; /* a span's number */
+    size_t next_fill;
     double now;
 
     int era;           /* from 1; each rollback begins one */
@@ -132,6 +133,16 @@ static void pass_time(struct follower *follower, double until)
     struct keel_account *account = &follower->course->account;
     *(is_recovering(follower) ? &account->recovery : &account->work) += until - follower->now;
     follower->now = until;
+
+    /* What the logs' growth took is known only afterwards, and was counted as work until then. */
+    const struct keel_fill *fills = KEEL_ITEMS(struct keel_fill, follower->story->fills);
+    const size_t count = KEEL_ITEM_COUNT(struct keel_fill, follower->story->fills);
+    for (; follower->next_fill < count && fills[follower->next_fill].time <= until; follower->next_fill++) {
+        const double growth =
+            fmin(fills[follower->next_fill].growth_seconds, account->work - follower->checkpoint_work);
+        account->log_memory += growth;
+        account->work -= growth;
+    }
 }
 
 static void take(struct follower *follower, const struct keel_turn *turn)
@@ -186,8 +197,6 @@ bool keel_course_follow(struct keel_course *course, const struct keel_story *sto
         }
     }
     pass_time(&follower, story->end);
-    course->account.log_memory = fmin(story->growth_seconds, course->account.work);
-    course->account.work -= course->account.log_memory;
     free(follower.seats);
     return !course->spans.failed;
 }

@@ -60,14 +60,12 @@ static void take_job(struct keel_story *story, json_t *event)
 static void take_fill(struct reader *reader, const json_t *event)
 {
     struct keel_story *story = reader->story;
+    const double growth = seconds_at(event, "growth_seconds"), before = reader->growth_seconds;
     const struct keel_fill fill = {story->end, amount_at(event, "bytes"), amount_at(event, "mean_bytes"),
-                                   amount_at(event, "spilt_bytes")};
+                                   amount_at(event, "spilt_bytes"),
+                                   growth < before ? growth : growth - before};
     keel_buffer_append(&story->fills, &fill, sizeof fill);
     story->log_limit_bytes = amount_at(event, "limit_bytes");
-    const double growth = seconds_at(event, "growth_seconds");
-    const double more = growth < reader->growth_seconds ? growth : growth - reader->growth_seconds;
-    story->growth_seconds =
-        story->growth_seconds + more < story->end ? story->growth_seconds + more : story->end;
     reader->growth_seconds = growth;
 }
 

@@ -38,6 +38,7 @@ struct keel_turn {
 /* The logs at one time: the fullest, the mean, and the largest spill. */
 struct keel_fill {
     double time, bytes, mean_bytes, spilt_bytes;
+    double growth_seconds; /* since the reading before, on getting memory, by the rank that has spent most */
 };
 
 struct keel_route_total {
@@ -63,7 +64,6 @@ struct keel_story {
     struct keel_buffer fills;  /* struct keel_fill, in order of time */
     struct keel_buffer routes; /* struct keel_route_total, each pair once, the heaviest first */
     double log_limit_bytes;
-    double growth_seconds; /* spent on getting memory for the logs, by the rank that spent most */
 
     double end; /* the latest time */
     bool finished, suspended;
