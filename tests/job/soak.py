@@ -24,8 +24,8 @@ from harness import PATIENCE_SECONDS, Event, Job, Word, program, run, wait_until
 
 SOAK = program("mpich_soak")
 PAUSE_MICROSECONDS = 3000
-STEPS_AHEAD = 100
-POLL_SECONDS = 0.004
+STEPS_AHEAD = 30
+POLL_SECONDS = 0.006
 # Keel gives up on a rank that dies five times without progress, and after 25 rollbacks to one checkpoint.
 MOST_KILLS_IN_A_BURST = 4
 MOST_KILLS_TO_A_CHECKPOINT = 16
@@ -94,7 +94,7 @@ class Victim:
         self.counts: Counter[str] = Counter()
         self.latest: dict[str, Event] = {}
         self.steps = 0
-        self.permitted = STEPS_AHEAD
+        self.permitted, self.ending = STEPS_AHEAD, False
         self._offsets = {"events": 0, "out": 0}
 
     def _new_lines(self, name: str) -> list[bytes]:
@@ -113,17 +113,15 @@ class Victim:
             if event["event"] == "started":
                 self.pids[event["rank"]] = event["pid"]
 
-    def permit(self, steps: int) -> None:
-        self.permitted = max(self.permitted, steps)
-        os.truncate(self.work.parent / "permit", self.permitted)
-
     def wait(self, condition: Callable[[], object], what: str) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
         self.follow()
         while not condition():
             assert self.job.process.poll() is None, f"the job ended before {what}:\n{self.job.stderr[-2000:]}"
             assert time.monotonic() < deadline, f"the job hangs before {what}:\n{self.job.stderr[-2000:]}"
-            self.permit(self.steps + STEPS_AHEAD)
+            if not self.ending and self.permitted < self.steps + STEPS_AHEAD:
+                self.permitted = self.steps + STEPS_AHEAD
+                os.truncate(self.work.parent / "permit", self.permitted)
             time.sleep(POLL_SECONDS)
             self.follow()
 
@@ -131,11 +129,19 @@ class Victim:
         count = self.counts[name]
         self.wait(lambda: self.counts[name] > count, f"another event {name}")
 
+    def wait_for_steps(self, steps: int) -> None:
+        self.wait(lambda: self.steps >= steps, f"step {steps}")
+
     def wait_for_progress(self) -> None:
         """Lines are shown once, and three more take new messages from every rank."""
         self.follow()
-        steps = self.steps + 3
-        self.wait(lambda: self.steps >= steps, f"step {steps}")
+        self.wait_for_steps(self.steps + 3)
+
+    def run_out(self) -> None:
+        """Returns shortly before the program's end."""
+        self.ending = True
+        while self.steps < self.permitted - 2:
+            self.wait_for_steps(self.steps + 1)
 
     def kill(self, rank: int) -> bool:
         """False if the rank has no process just now. The descriptor keeps the pid from naming another."""
@@ -208,9 +214,9 @@ def soak_job(folder: Path, kind: Kind, seed: int, kills: int) -> Counter[str]:
     options = [chance.choice(("--log-limit=2M", "--log-limit=32M"))]
     if kind.needs_hosts and chance.randrange(2):
         options.append(f"--store={folder / 'store'}")  # which all hosts see, unlike the default one
-    interval = f"--checkpoint-every={chance.choice((10, 50, 100, 200))}ms"
     # Only a checkpoint shows the progress of an aggregator that no group uses.
     idlers = any(option.startswith("--aggregators") for option in kind.options)
+    interval = f"--checkpoint-every={chance.choice((20, 50) if idlers else (20, 50, 100, 200, 400))}ms"
     departure = chance.randrange(kills)
     with disturbed(folder, kind, ranks, interval, *options) as (victim, cluster):
         victim.wait(lambda: victim.pids, "its first rank")
@@ -225,8 +231,7 @@ def soak_job(folder: Path, kind: Kind, seed: int, kills: int) -> Counter[str]:
             if cluster and victim.counts["kills"] > departure and not victim.counts["moved"]:
                 take_host_away(victim, cluster, chance)
         # The last burst meets the ranks as they finish.
-        steps = victim.permitted - 2
-        victim.job.wait_until(lambda: victim.job.stdout.count("\n") >= steps, "its last steps")
+        victim.run_out()
         (victim.work.parent / "last").touch()
         victim.burst(chance)
     return victim.counts
