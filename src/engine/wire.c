@@ -347,6 +347,9 @@ void keel_wire_check(struct keel_engine *engine)
     wire->check_ns = now_ns + CHECK_NS;
     KEEL_LIST_EACH(link, &wire->used) {
         struct keel_peer *peer = peer_using(link);
+        /* A read across a lost path never ends, and leaves no frame in doubt. */
+        if (wire->transport->borrowing && !peer->line.doubt.open)
+            keel_doubt_raise(&peer->line.doubt);
         if (keel_doubt_age(&peer->line.doubt))
             peer->line.flags_due |= FLAG_CHECK;
         answer(peer);
