@@ -178,7 +178,7 @@ static void the_faster_path_is_taken_and_a_change_is_noticed(void **state)
     machine = (typeof(machine)){.attach_ns = 90000, .frames_ns = 30000};
     assert_in_range(get_many(100), 1, 5);
     machine.attach_ns = 5000;
-    get_many(200);
+    get_many(1000);
     assert_int_equal(get_many(100), 100);
     close_world();
 }

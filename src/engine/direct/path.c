@@ -15,7 +15,7 @@
 
 /* Each way is tried a few times running, since it leaves the caches warm for itself: at first, and then once
  * in each period in case things have changed. */
-enum { TRIAL_RUN = 3, PERIOD = 256 };
+enum { TRIAL_RUN = 3, PERIOD = 1024, TIMED_ONE_IN = 4 };
 
 uint64_t keel_path_sum(const void *bytes, size_t size)
 {
@@ -28,13 +28,18 @@ static struct keel_gauge *gauge_for(struct keel_direct *direct, uint64_t bytes)
     return &direct->gauges[keel_min((uint64_t)doublings, KEEL_GAUGES - 1)];
 }
 
+static bool is_trial(uint64_t choice)
+{
+    return choice < 2 * (uint64_t)TRIAL_RUN || choice % PERIOD >= PERIOD - TRIAL_RUN;
+}
+
 static bool prefers_attach(struct keel_gauge *gauge)
 {
     const uint64_t choice = gauge->choices++;
     if (choice < 2 * (uint64_t)TRIAL_RUN)
         return choice < TRIAL_RUN;
     const bool faster = gauge->ns_per_mib[1] && gauge->ns_per_mib[1] <= gauge->ns_per_mib[0];
-    return choice % PERIOD < PERIOD - TRIAL_RUN ? faster : !faster;
+    return is_trial(choice) ? !faster : faster;
 }
 
 /* A transfer is only ever delayed, by a busy source or by others in its way. So the estimate follows the fast
@@ -60,8 +65,10 @@ static enum keel_want choose_near(struct keel_direct *direct, struct keel_pull *
     if (covered || !config->ops.read || pull->from.bytes < LEAST_ATTACH_BYTES ||
         direct->partners[pull->peer].unattachable)
         return KEEL_WANT_FRAMES;
-    pull->started_ns = config->ops.now_ns(config->context);
-    return prefers_attach(gauge_for(direct, pull->from.bytes)) ? KEEL_WANT_LOAN : KEEL_WANT_FRAMES;
+    struct keel_gauge *gauge = gauge_for(direct, pull->from.bytes);
+    if (is_trial(gauge->choices) || gauge->choices % TIMED_ONE_IN == 0)
+        pull->started_ns = config->ops.now_ns(config->context);
+    return prefers_attach(gauge) ? KEEL_WANT_LOAN : KEEL_WANT_FRAMES;
 }
 
 /* A read may outlast a checkpoint, and its end is not journalled. So a job that has ever had cover, and may
