@@ -30,7 +30,7 @@ on_hosts = pytest.mark.skipif(bool(obstacle()), reason=str(obstacle()))
 
 @pytest.fixture
 def cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster"), "head", "one", "two", "three", "four") as made:
+    with Cluster(tmp_path_factory.mktemp("cluster"), "head", "one", "two") as made:
         yield made
 
 
@@ -95,9 +95,12 @@ def test_scenarios_between_hosts(cluster, tmp_path, options, path):
 
 
 @on_hosts
-def test_broadcast_enters_each_host_once(cluster, tmp_path):
+def test_broadcast_enters_each_host_once(tmp_path_factory, tmp_path):
     hosts = ("--hosts=one:2,two:2,three:1,four:2", "-n", 7, "--transport=ofi", BARE)
-    with cluster.job(tmp_path, *hosts, NATIVE, "every_rank", "every_host") as job:
+    with (
+        Cluster(tmp_path_factory.mktemp("cluster"), "head", "one", "two", "three", "four") as cluster,
+        cluster.job(tmp_path, *hosts, NATIVE, "every_rank", "every_host") as job,
+    ):
         counts = counters(job.finish())
     forms, buffers, other_hosts = 4, 7, 3
     assert counts["every_rank"]["remote"] == forms * buffers * other_hosts
