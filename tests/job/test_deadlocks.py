@@ -99,7 +99,7 @@ def test_live_programs_are_not_accused(tmp_path):
         for job, _ in jobs:
             job.wait_event("checkpoint")
         outlast_a_verdict(stack, tmp_path)
-        for job, folder in jobs:
+        for _, folder in jobs:
             open_gate(folder, "late")
         for job, _ in jobs:
             assert "deadlock" not in job.finish().stderr

@@ -430,7 +430,8 @@ static void a_group_may_leave_before_it_has_been_admitted(void **state)
     static struct group group;
     begin_job(8, 3, plenty);
     form(&group, 8, true);
-    struct call call = sum(&group, 1);
+    static struct call call;
+    call = sum(&group, 1);
     call.persistent = true;
     make(&call);
     release(&call);

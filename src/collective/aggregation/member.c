@@ -69,9 +69,9 @@ static struct keel_enrolment find_place(struct group *group, const struct keel_a
     }
     const struct keel_tree tree = keel_tree_of(team->local.size);
     const int branches = keel_tree_of((int)keel_min(aggregators, tree.leaves / 2)).leaves;
-    if (branches == 1)
-        return station;
     const int span = tree.leaves / branches;
+    if (branches == 1 || span < 2)
+        return station;
     station.branch = keel_tree_leaf(tree, team->rank) / span;
     station.branches = branches;
     station.top_rank = aggregation->ranks + (first + (branches < aggregators ? branches : 0)) % aggregators;

@@ -143,7 +143,8 @@ static int next_peer(const char *peers, int after)
 static void write_peers(const char *peers, char text[MOST_PEERS_TEXT])
 {
     enum { LONGEST_RUN_TEXT = 32 };
-    int length = *text = 0;
+    int length = 0;
+    *text = '\0';
     for (int first = next_peer(peers, -1);
          first < keel_self.ranks && length < MOST_PEERS_TEXT - LONGEST_RUN_TEXT;) {
         const int stride = next_peer(peers, first) - first;
