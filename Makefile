@@ -13,12 +13,14 @@ MAKEFLAGS += --no-print-directory
 
 # $(call provide,GROUP...) installs what is missing. CMake remembers what it did not find, so it starts over.
 provide = scripts/setup --check $(1) 2>/dev/null || { scripts/setup $(1) && rm -f $(BUILD)/CMakeCache.txt; }
+# $(call build,TARGET...)
+build = MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOBS) --target $(1)
 
 .PHONY: all configure demo test lint bench soak fuzz sweep reference product install package clean
 .NOTPARALLEL:
 
 all: configure
-	@MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOBS)
+	@$(call build,all)
 
 # A configuration that failed leaves a cache but no build system, and is tried again.
 configure:
@@ -31,7 +33,8 @@ configure:
 
 demo:
 	@$(call provide,build extras)
-	@$(MAKE) all
+	@$(MAKE) configure
+	@$(call build,product example_heat)
 	@scripts/demo $(BUILD)
 
 test:
@@ -55,7 +58,7 @@ bench:
 	@$(PYTHON) -B bench/run.py --build $(BUILD) $(BENCH_FLAGS) $(SECTIONS)
 
 reference: configure
-	@MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOBS) --target keel-manual
+	@$(call build,keel-manual)
 	$(BUILD)/tools/keel-manual reference docs/reference.md
 
 soak:
@@ -77,7 +80,7 @@ sweep:
 	@KEEL_BUILD=$(abspath $(BUILD)) $(PYTHON) -B tests/job/sweep.py --jobs $(JOBS) $(SWEEP_FLAGS)
 
 product: configure
-	@MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOBS) --target product
+	@$(call build,product)
 
 # The shell leaves the ~ of PREFIX=~/x alone, unless it is bash.
 install: product
