@@ -129,11 +129,15 @@ static ssize_t take_entries(struct keel_fi_cq *cq, char *buffer, size_t count, f
     if (count && !buffer)
         return -FI_EINVAL;
     size_t taken = 0;
-    for (; taken < count && (operation = oldest(cq)) && !operation->error; taken++) {
+    KEEL_LIST_EACH(link, &cq->operations) {
+        operation = KEEL_CONTAINER_OF(link, struct keel_fi_operation, link);
+        if (taken == count || operation->error)
+            break;
         memcpy(buffer + taken * cq->entry_bytes, &operation->entry, cq->entry_bytes);
         if (sources)
             sources[taken] = operation->source;
-        keel_list_remove(&operation->link);
+        taken++;
+        keel_list_remove(link);
         recycle(operation);
     }
     return (ssize_t)taken;

@@ -5,12 +5,14 @@
 
 #include "fabric/provider.h"
 
+/* `head` is a declarator. NOLINTBEGIN(bugprone-macro-parentheses) */
 #define KEEL_FI_REFUSE(head)                                                                     \
     _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wunused-parameter\"") head \
     {                                                                                            \
         return KEEL_FI_FAIL(FI_ENOSYS, "the provider does not offer this");                      \
     }                                                                                            \
     _Pragma("GCC diagnostic pop")
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The table of an object, from the three entries in which objects differ. */
 #define KEEL_FI_OBJECT_OPS(close_function, bind_function, control_function)                        \

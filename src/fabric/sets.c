@@ -32,8 +32,8 @@ static bool has(const struct keel_fi_set *set, fi_addr_t member)
 /* Room for all that the vector has now, so that `append` cannot fail. */
 static bool make_room(struct keel_fi_set *set)
 {
-    const size_t room = set->av->room;
-    if (room <= set->room)
+    const size_t room = keel_max(set->av->room, 1);
+    if (set->has && room <= set->room)
         return true;
     fi_addr_t *members = realloc(set->members, room * sizeof *members);
     if (!members)

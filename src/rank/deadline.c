@@ -21,17 +21,34 @@ static bool gives_up(bool expired)
     return false;
 }
 
+/* A test asks once more for each input, which is how the wait sees that it is not idle. */
+struct condition {
+    keel_ready_fn *ready;
+    void *argument;
+    unsigned askings;
+};
+
+static bool ask(void *argument)
+{
+    struct condition *condition = argument;
+    condition->askings++;
+    return condition->ready(condition->argument);
+}
+
 bool keel_rank_wait_for(keel_ready_fn *ready, void *argument, uint64_t timeout_ns)
 {
     /* The program's clock, which does not jump when the rank is restored on another host. */
     const uint64_t start_ns = keel_clock_peek_ns(CLOCK_MONOTONIC);
     struct keel_idleness idleness = {0};
+    struct condition condition = {.ready = ready, .argument = argument};
     bool holds;
-    while (!(holds = keel_rank_test(ready, argument))) {
+    for (; !(holds = keel_rank_test(ask, &condition)); condition.askings = 0) {
         const uint64_t spent_ns = keel_clock_peek_ns(CLOCK_MONOTONIC) - start_ns;
         if (gives_up(spent_ns >= timeout_ns))
             break;
-        if (!keel_process.engine.unsettled) {
+        if (condition.askings > 1) {
+            keel_rouse(&idleness);
+        } else if (!keel_process.engine.unsettled) {
             if (spent_ns < timeout_ns)
                 idleness.sleep_ns = keel_min(idleness.sleep_ns, timeout_ns - spent_ns);
             keel_idle(&idleness);

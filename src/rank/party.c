@@ -139,8 +139,6 @@ static const struct shape {
     [KEEL_REDUCE] = {ONE, ONE, .only_root_receives = true, .rooted = true, .reduces = true},
     [KEEL_ALLREDUCE] = {ONE, ONE, .reduces = true},
     [KEEL_REDUCE_SCATTER] = {EACH, ONE, .reduces = true},
-    [KEEL_SCAN] = {ONE, ONE, .reduces = true},
-    [KEEL_EXSCAN] = {ONE, ONE, .reduces = true},
 };
 
 bool keel_errand_has_root(const struct keel_errand *errand)

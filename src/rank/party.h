@@ -39,7 +39,7 @@ int keel_party_member(const struct keel_party *party, int index); /* its rank in
  * ignored. The two may not overlap, unless in place: they begin at the same address if they have the same
  * size or are reduced, and otherwise the smaller is this member's block of the larger. */
 struct keel_errand {
-    enum keel_collective_kind kind; /* up to KEEL_EXSCAN */
+    enum keel_collective_kind kind; /* up to KEEL_REDUCE_SCATTER */
     const void *send;
     void *recv;                      /* a broadcast has only this */
     size_t count, element_bytes;     /* of a block */

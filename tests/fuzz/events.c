@@ -65,6 +65,7 @@ void fuzz_make_seeds(void)
         LINE({"event":"cover_lost","time":3,"cause":"threads"})
         LINE({"event":"rollback","time":4,"cause":"a host was lost"})
         LINE({"event":"moved","time":4,"from":"two","to":"<one>"})
+        LINE({"event":"deadlock","time":5,"waits":[{"rank":1,"call":"MPI_Recv","detail":"tag 7"}]})
         LINE({"event":"cover_regained","time":5})
         LINE({"event":"traffic","time":6,"flows":[[0,1,640],[1,2,64]]})
         LINE({"event":"finished","time":6,"status":0,"replay_cover":0.5,"offloaded":3}));

@@ -139,6 +139,15 @@ def test_refusals_lose_nothing(tmp_path):
     assert page.read_text() == report(events.read_text())
 
 
+def test_it_says_why_a_job_failed(tmp_path):
+    words = words_of(report(lines(run(tmp_path, "-n", 1, "sh", "-c", "exit 3", status=3).events)))
+    assert "Failedstatus 3" in words
+    assert "errorrank 0exited with status 3" in words
+    waits = [{"rank": rank, "call": "MPI_Recv", "for": "message", "detail": "tag 7"} for rank in range(6)]
+    words = words_of(report(lines([event("deadlock", 1, waits=waits)])))
+    assert "rank 2 waits in MPI_Recv (tag 7); rank 3 waits in MPI_Recv (tag 7); and 2 more" in words
+
+
 def check_traffic(result, ranks=4):
     """Headers, answers and barriers add a little to what the program sent."""
     sent = Counter()

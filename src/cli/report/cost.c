@@ -18,13 +18,15 @@ static void draw_bar(const struct keel_page *page, int place, const char *name, 
     const int y = place * BAR_STEP + 2;
     double seconds = 0;
     KEEL_PUT(page, "<text class=\"end\" x=\"%d\" y=\"%d\">%s</text>", BAR_LEFT - 10, y + 16, name);
-    for (int i = 0; i < count; seconds += parts[i++].seconds)
+    for (int i = 0; i < count; i++) {
         if (parts[i].seconds > 0)
             KEEL_PUT(page,
                      "<rect class=\"%s\" x=\"%.1f\" y=\"%d\" width=\"%.1f\" height=\"%d\"><title>%s: "
                      "%s</title></rect>\n",
                      parts[i].class, BAR_LEFT + seconds * scale, y, fmax(parts[i].seconds * scale, 1),
                      BAR_HEIGHT, parts[i].meaning, keel_page_seconds(parts[i].seconds).text);
+        seconds += parts[i].seconds;
+    }
     KEEL_PUT(page, "<text class=\"strong\" x=\"%.1f\" y=\"%d\">%s</text>\n", BAR_LEFT + seconds * scale + 8,
              y + 16, keel_page_seconds(seconds).text);
 }

@@ -91,7 +91,26 @@ static void take_end(struct keel_story *story, const json_t *event)
     story->offloaded = amount_at(event, "offloaded");
 }
 
-static void take_turn(struct keel_story *story, const json_t *event, const char *name)
+/* Gives the event a cause, from the first of its waits. */
+static void explain_deadlock(json_t *event)
+{
+    enum { MOST_WAITS = 4 };
+    const json_t *waits = json_object_get(event, "waits");
+    for (size_t i = 0; i < json_array_size(waits) && i <= MOST_WAITS; i++) {
+        const json_t *wait = json_array_get(waits, i);
+        const char *before = text_at(event, "cause"), *detail = text_at(wait, "detail");
+        const bool waiting = strcmp(text_at(wait, "for"), "nothing") != 0;
+        json_object_set_new(
+            event, "cause",
+            i == MOST_WAITS
+                ? json_sprintf("%s; and %zu more", before, json_array_size(waits) - i)
+                : json_sprintf("%s%srank %.0f %s%s%s%s%s", before, i ? "; " : "", amount_at(wait, "rank"),
+                               waiting ? "waits in " : "has finished", waiting ? text_at(wait, "call") : "",
+                               *detail ? " (" : "", detail, *detail ? ")" : ""));
+    }
+}
+
+static void take_turn(struct keel_story *story, json_t *event, const char *name)
 {
     static const char *const names[KEEL_TURN_OTHER] = {[KEEL_TURN_STARTED] = "started",
                                                        [KEEL_TURN_DIED] = "died",
@@ -100,6 +119,8 @@ static void take_turn(struct keel_story *story, const json_t *event, const char 
                                                        [KEEL_TURN_CHECKPOINT] = "checkpoint",
                                                        [KEEL_TURN_COVER_LOST] = "cover_lost",
                                                        [KEEL_TURN_COVER_REGAINED] = "cover_regained"};
+    if (strcmp(name, "deadlock") == 0)
+        explain_deadlock(event);
     struct keel_turn turn = {.time = story->end,
                              .rank = take_rank(story, json_object_get(event, "rank")),
                              .name = name,

@@ -49,8 +49,8 @@ struct keel_route_total {
 /* A buffer as an array of `type`. */
 #define KEEL_ITEMS(type, buffer) ((const type *)(const void *)(buffer).bytes)
 #define KEEL_ITEM_COUNT(type, buffer) ((buffer).size / sizeof(type))
-#define KEEL_EACH_ITEM(type, item, buffer)            \
-    for (const type *item = KEEL_ITEMS(type, buffer); \
+#define KEEL_EACH_ITEM(type, item, buffer)              \
+    for (const type *(item) = KEEL_ITEMS(type, buffer); \
          (item) && (size_t)((item)-KEEL_ITEMS(type, buffer)) < KEEL_ITEM_COUNT(type, buffer); (item)++)
 
 struct keel_story {

@@ -67,7 +67,7 @@ void keel_page_turns(const struct keel_page *page)
             write_row(page, &turns[at], length);
     }
     if (!rows)
-        KEEL_PUT(page, "<p>No deaths and no warnings.</p>\n");
+        KEEL_PUT(page, "<p>No deaths, errors or warnings.</p>\n");
     else
         KEEL_PUT(page, "</table>%s\n", rows > OPEN_ROWS ? "</details>" : "");
     if (rows > MOST_ROWS)

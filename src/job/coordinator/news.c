@@ -184,6 +184,7 @@ void keel_news_action(struct keel_coordinator *job, const struct keel_action *ac
         break;
     case KEEL_ACTION_SAY:
         keel_console_say(console, "%s", about(job, rank, " ", action->text).text);
+        record_cause(job, "error", rank, action->text);
         break;
     default:
         break;
