@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/cli.h"
+#include "job/memory.h"
 #include "job/settings_table.h"
 #include "job/spelling.h"
 
@@ -52,6 +53,7 @@ static int dispatch(char **argv)
 
 int main(int argc, char **argv)
 {
+    keel_memory_guard_libraries();
     const int status = argc ? dispatch(argv) : KEEL_EXIT_USAGE;
     if (!fflush(stdout) && !ferror(stdout))
         return status;

@@ -7,5 +7,5 @@ foreach(name failing old_kernel)
 endforeach()
 
 add_library(allocations MODULE allocations.c)
-target_link_libraries(allocations PRIVATE keel_flags ${CMAKE_DL_LIBS})
+target_link_libraries(allocations PRIVATE keel_flags)
 set_target_properties(allocations PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

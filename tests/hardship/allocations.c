@@ -1,8 +1,8 @@
 /* A library to preload under failing.c. It asks before each allocation that Keel makes: by itself, through
  * the C library, or through Jansson or libev. The program's and other libraries' are left alone. */
-#include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
+#include <link.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,20 +49,42 @@ static enum owner owner_of(const char *file)
     return OTHER;
 }
 
+struct module {
+    uintptr_t address, base;
+    const char *name;
+};
+
+/* dladdr would look for the symbol too, which takes far longer. */
+static int find_module(struct dl_phdr_info *info, size_t size, void *argument)
+{
+    struct module *module = argument;
+    (void)size;
+    for (int i = 0; i < info->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD &&
+            module->address - info->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
+            module->base = info->dlpi_addr;
+            module->name = *info->dlpi_name ? basename(info->dlpi_name) : program_invocation_short_name;
+        }
+    }
+    return module->name != NULL;
+}
+
 /* Names the place by Keel's innermost frames, as addr2line takes them. Returns false if it is not Keel's. */
 static bool name_place(char *name, size_t room)
 {
     void *frames[MOST_FRAMES];
     const int count = backtrace(frames, MOST_FRAMES);
     int named = 0, length = snprintf(name, room, "%s", role);
-    Dl_info found;
-    for (int i = 0; i < count && named < NAMING_FRAMES && dladdr(frames[i], &found); i++) {
-        const char *file = basename(found.dli_fname);
+    for (int i = 0; i < count && named < NAMING_FRAMES; i++) {
+        struct module found = {.address = (uintptr_t)frames[i]};
+        dl_iterate_phdr(find_module, &found);
+        const char *file = found.name ? found.name : "";
         if (owner_of(file) == OTHER)
             break;
         if (owner_of(file) == KEEL && ++named)
             length += snprintf(name + length, room - (size_t)length, " %.30s+%tx", file,
-                               (char *)frames[i] - (char *)found.dli_fbase - 1);
+                               (ptrdiff_t)(found.address - found.base - 1));
     }
     return named;
 }

@@ -75,6 +75,9 @@ static int describe_write(const struct seccomp_notif *call, char place[PLACE_BYT
     snprintf(path, sizeof path, "%s%s%s", folder, *folder && *name ? "/" : "", name);
     if (strncmp(path, plan.store, strlen(plan.store)) != 0)
         return 0;
+    char *unnamed = strstr(path, "/#"); /* O_TMPFILE; its number differs from run to run */
+    if (unnamed)
+        unnamed[2] = 0;
     snprintf(place, PLACE_BYTES, "%s .%s", known->name, path + strlen(plan.store));
     return known->error;
 }

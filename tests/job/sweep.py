@@ -9,6 +9,7 @@ bring it to that result, if a checkpoint had been committed.
 
 import argparse
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -55,6 +56,11 @@ class Trial:
     @property
     def struck(self) -> bool:
         return any(step.startswith("!") for step in self.steps)
+
+    @property
+    def is_resumable(self) -> bool:
+        manifest = self.store / "manifest.json"
+        return manifest.exists() and "status" not in json.loads(manifest.read_text())["content"]
 
     def start(self, command: str, *words: Word) -> Job:
         """The environment is small, since a store takes an allocation for each variable."""
@@ -123,7 +129,7 @@ def whole_life(trial: Trial) -> tuple[str, object]:
     with trial.start("run", *words) as job:
         result = trial.finish(job, disturb(job))
     for _ in range(2):
-        if result.status == 0 or not (trial.store / "manifest.json").exists():
+        if result.status == 0 or not trial.is_resumable:
             break
         with trial.start("resume", trial.store) as job:
             result = trial.finish(job)
@@ -138,7 +144,7 @@ def whole_life(trial: Trial) -> tuple[str, object]:
 
 def self_checking(name: str) -> Callable[[Trial], tuple[str, object]]:
     def play(trial: Trial) -> tuple[str, object]:
-        with trial.start("run", "-n", "2", "--protect", "none", "--bind-to", "none", program(name)) as job:
+        with trial.start("run", "-n", "4", "--protect", "none", "--bind-to", "none", program(name)) as job:
             return ("refused", None) if trial.finish(job).status else ("right", "")
 
     return play

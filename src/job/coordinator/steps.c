@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "job/coordinator/coordinator.h"
+#include "job/memory.h"
 
 struct pending_event {
     struct keel_event event;
@@ -89,11 +90,8 @@ static void put_off(struct keel_coordinator *job, struct keel_event event)
 {
     struct pending_event pending = {.event = event};
     snprintf(pending.text, sizeof pending.text, "%s", event.text ? event.text : "");
-    /* The protocol cannot do without an event. The ranks die with this process, and the store stays. */
-    if (!keel_buffer_append(&job->pending, &pending, sizeof pending)) {
-        fputs("keel: out of memory; ending the job\n", stderr);
-        exit(1);
-    }
+    /* The protocol cannot do without an event. */
+    memcpy(keel_needed(keel_buffer_extend(&job->pending, sizeof pending)), &pending, sizeof pending);
 }
 
 void keel_steps_submit(struct keel_coordinator *job, struct keel_event event)

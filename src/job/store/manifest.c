@@ -11,6 +11,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "job/memory.h"
+
 enum { CHECKSUM_TEXT_BYTES = 17 };
 
 static void spell_checksum(uint64_t checksum, char text[CHECKSUM_TEXT_BYTES])
@@ -170,7 +172,7 @@ static json_t *encode_text(const char *text)
 static char *decode_text(const json_t *json)
 {
     const char *from = json_string_value(json);
-    char *text = from ? malloc(strlen(from) + 1) : NULL;
+    char *text = from ? keel_needed(malloc(strlen(from) + 1)) : NULL;
     if (!text)
         return NULL;
     size_t length = 0;
@@ -207,7 +209,7 @@ static void free_list(char *const *list)
 
 static char **decode_list(const json_t *json)
 {
-    char **list = json_is_array(json) ? calloc(json_array_size(json) + 1, sizeof *list) : NULL;
+    char **list = json_is_array(json) ? keel_needed(calloc(json_array_size(json) + 1, sizeof *list)) : NULL;
     for (size_t i = 0; list && i < json_array_size(json); i++) {
         list[i] = decode_text(json_array_get(json, i));
         if (!list[i]) {

@@ -25,7 +25,7 @@ enum keel_status keel_manifest_write(int folder, const char *path, json_t *conte
 
 enum keel_status keel_manifest_malformed(struct keel_error *why, const char *path);
 
-/* The encoders return NULL, and the decoders false, when memory or the JSON does not serve. */
+/* The encoders return NULL for want of memory, and the decoders false when the JSON does not serve. */
 
 json_t *keel_seal_encode(struct keel_seal seal);
 bool keel_seal_decode(json_t *json, struct keel_seal *seal);

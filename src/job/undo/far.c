@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "job/memory.h"
 #include "job/undo/apply.h"
 #include "job/undo/private.h"
 
@@ -42,7 +43,7 @@ static void clear_host(struct keel_undo_host *host)
 static void replace(char **kept, const char *text)
 {
     free(*kept);
-    *kept = text && *text ? keel_undo_needed(strdup(text)) : NULL;
+    *kept = text && *text ? keel_needed(strdup(text)) : NULL;
 }
 
 void keel_undo_tell_host(struct keel_undo *undo, int host, struct keel_undo_message *message)
@@ -90,7 +91,7 @@ void keel_undo_add_host(struct keel_undo *undo, int host, const char *name)
         undo->hosts[undo->host_count++] = (struct keel_undo_host){0};
     }
     clear_host(&undo->hosts[host]);
-    undo->hosts[host].name = keel_undo_needed(strdup(name));
+    undo->hosts[host].name = keel_needed(strdup(name));
     struct keel_undo_message setup = {.kind = KEEL_UNDO_SETUP,
                                       .checkpoint = undo->config.checkpoint,
                                       .limit_bytes = undo->config.limit_bytes,

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "job/memory.h"
 #include "job/store/files.h"
 #include "job/undo/apply.h"
 #include "job/undo/private.h"
@@ -67,7 +68,7 @@ static void pass_on(struct keel_relay *relay, struct keel_caller *caller, bool p
     if (probe)
         keel_sight_probe(caller->question.paths, &message.sight, message.text);
     if (*message.text)
-        caller->probe = keel_undo_needed(strdup(message.text));
+        caller->probe = keel_needed(strdup(message.text));
     send_message(relay, &message);
 }
 
@@ -150,7 +151,7 @@ static enum keel_status open_undo(struct keel_relay *relay, struct keel_error *w
 enum keel_status keel_relay_open(const struct keel_relay_config *config, struct keel_relay **opened,
                                  struct keel_error *why)
 {
-    struct keel_relay *relay = keel_undo_needed(calloc(1, sizeof *relay));
+    struct keel_relay *relay = keel_needed(calloc(1, sizeof *relay));
     relay->config = *config;
     *opened = NULL;
     if (open_undo(relay, why)) {
@@ -158,7 +159,7 @@ enum keel_status keel_relay_open(const struct keel_relay_config *config, struct 
         return why->status;
     }
     relay->undo->intercept = intercept;
-    relay->told = keel_undo_needed(calloc((size_t)config->ranks, sizeof *relay->told));
+    relay->told = keel_needed(calloc((size_t)config->ranks, sizeof *relay->told));
     keel_list_init(&relay->cached.list);
     keel_list_init(&relay->anchors.list);
     for (int rank = 0; rank < config->ranks; rank++)

@@ -7,6 +7,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "job/memory.h"
 #include "job/store/files.h"
 #include "job/undo/private.h"
 
@@ -194,7 +195,7 @@ static bool hear(struct keel_undo *undo, struct keel_caller *caller)
 
 static struct keel_caller *add_caller(struct keel_undo *undo, int fd, struct keel_far_asker asker)
 {
-    struct keel_caller *caller = keel_undo_needed(calloc(1, sizeof *caller));
+    struct keel_caller *caller = keel_needed(calloc(1, sizeof *caller));
     caller->fd = fd;
     caller->asker = asker;
     keel_list_append(&undo->callers, &caller->link);

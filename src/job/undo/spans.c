@@ -1,25 +1,16 @@
 #include "job/undo/spans.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/bits.h"
-
-void *keel_undo_needed(void *allocated)
-{
-    if (!allocated) {
-        fputs("keel: no memory is left to keep track of the job's files\n", stderr);
-        _Exit(1);
-    }
-    return allocated;
-}
+#include "job/memory.h"
 
 void *keel_undo_grow(void *items, size_t count, size_t item_bytes)
 {
     if (count & (count - 1))
         return items;
-    return keel_undo_needed(reallocarray(items, count ? 2 * count : 1, item_bytes));
+    return keel_needed(reallocarray(items, count ? 2 * count : 1, item_bytes));
 }
 
 void keel_spans_clear(struct keel_spans *set)

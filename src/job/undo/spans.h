@@ -28,7 +28,4 @@ struct keel_span keel_spans_gap(const struct keel_spans *set, struct keel_span s
  * run out, which leaves the store fit to be resumed. */
 void *keel_undo_grow(void *items, size_t count, size_t item_bytes);
 
-/* Likewise ends the process, if given NULL. */
-void *keel_undo_needed(void *allocated);
-
 #endif

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "job/memory.h"
 #include "job/store/files.h"
 #include "job/undo/apply.h"
 #include "job/undo/private.h"
@@ -59,9 +60,9 @@ static enum keel_status make_ledgers(struct keel_undo *undo, struct keel_error *
 enum keel_status keel_undo_open(const struct keel_undo_config *config, struct keel_undo **opened,
                                 struct keel_error *why)
 {
-    struct keel_undo *undo = keel_undo_needed(malloc(sizeof *undo));
+    struct keel_undo *undo = keel_needed(malloc(sizeof *undo));
     *undo = (struct keel_undo){.config = *config, .ledgers_fd = -1, .listener = -1, .poller = -1};
-    undo->ranks = keel_undo_needed(calloc((size_t)config->ranks, sizeof *undo->ranks));
+    undo->ranks = keel_needed(calloc((size_t)config->ranks, sizeof *undo->ranks));
     undo->kernel = keel_kernel_identity();
     keel_list_init(&undo->names.list);
     keel_list_init(&undo->files.list);

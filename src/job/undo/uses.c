@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "job/memory.h"
 #include "job/undo/apply.h"
 #include "job/undo/private.h"
 
@@ -23,14 +24,14 @@ static void *find_or_add(struct keel_undo_table *table, uint64_t key, const char
 {
     struct keel_undo_entry *entry = find(table, key);
     if (!entry) {
-        entry = keel_undo_needed(calloc(1, bytes));
+        entry = keel_needed(calloc(1, bytes));
         entry->key = key;
-        keel_undo_needed(tsearch(entry, &table->tree, compare_keys));
+        keel_needed(tsearch(entry, &table->tree, compare_keys));
         keel_list_append(&table->list, &entry->link);
     }
     if (!entry->path || strcmp(entry->path, path) != 0) {
         free(entry->path);
-        entry->path = keel_undo_needed(strdup(path));
+        entry->path = keel_needed(strdup(path));
     }
     return entry;
 }
@@ -144,7 +145,7 @@ void keel_undo_forget_uses(struct keel_undo *undo)
 void keel_undo_forbid_replay(struct keel_undo *undo, int rank, const char *reason)
 {
     if (!undo->ranks[rank].no_replay)
-        undo->ranks[rank].no_replay = keel_undo_needed(strdup(reason));
+        undo->ranks[rank].no_replay = keel_needed(strdup(reason));
 }
 
 /* Listing a folder is no use of the files in it, or no rank could replay once any had listed the working

@@ -65,10 +65,8 @@ void keel_team_run(struct keel_call *call, struct keel_team *team, struct keel_c
         return;
     collective.flags |= KEEL_INTERNAL;
     struct keel_plan *plan = keel_plan_make(team, &collective);
-    if (!plan) {
-        keel_call_fail(call, MPI_ERR_NO_MEM, "no memory for a collective operation");
-        return;
-    }
+    if (!plan) /* an error here alone would leave the other members waiting for ever */
+        keel_rank_abort(EXIT_FAILURE, "there is no memory for a collective operation");
     if (keel_plan_start(plan, NULL, NULL) == KEEL_POST_STARTED)
         keel_rank_wait(keel_plan_done, plan);
     if (keel_plan_mismatch(plan))

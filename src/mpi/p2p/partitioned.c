@@ -326,6 +326,8 @@ int keel_mpi_parrived(MPI_Request request, int partition, int *flag)
         size_t bytes = task->data.bytes / (size_t)pairing->partitions;
         struct span span = {pairing, (size_t)partition * bytes, ((size_t)partition + 1) * bytes};
         *flag = keel_rank_test(has_arrived, &span);
+        if (pairing->starved)
+            keel_call_fail(&call, MPI_ERR_NO_MEM, "no memory for the sender's partitions");
     }
     return keel_call_end(&call);
 }

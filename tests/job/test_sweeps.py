@@ -1,0 +1,53 @@
+"""A sample of `make sweep`: steps fail, and the job ends with the right result or a clear error."""
+
+import re
+import subprocess
+
+import pytest
+
+from harness import program
+from sweep import SWEEPS, source_lines
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _supervision():
+    line = [program("failing"), "/dev/null", "/", "store", "", "0", "0", "true"]
+    done = subprocess.run(line, capture_output=True, text=True, check=False)
+    if done.returncode == 77:
+        pytest.skip(done.stderr.strip())
+
+
+def outcomes(name, choose):
+    sweep = SWEEPS[name]
+    faults, expected = sweep.survey(turns=2)
+    return [sweep.judge(fault, expected) for fault in choose(faults)]
+
+
+def at(*places):
+    return lambda faults: [fault for fault in faults if fault.place in places]
+
+
+def test_failed_write_abandons_that_checkpoint_alone():
+    places = at("write ./b.image.1", "sync ./b.state", "write ./spill (deleted)")
+    assert set(outcomes("store", places)) - {"not reached"} == {"right"}
+
+
+def test_failed_commit():
+    assert outcomes("store", at("rename ./manifest.json")) == ["refused", "right"]
+
+
+def test_store_that_stays_full_can_be_resumed():
+    assert "resumed" in outcomes("store-stays-full", at("write ./b.image.0"))
+
+
+def test_allocations_spread_over_a_job():
+    found = outcomes("memory", lambda faults: faults[:: len(faults) // 20])
+    assert {"refused", "resumed"} <= set(found)
+
+
+def test_want_of_memory_is_not_taken_for_a_corrupt_manifest():
+    def reading(faults):
+        own = [fault for fault in faults if fault.place.startswith("keel keel") and fault.turn == 1]
+        return [fault for fault in own if re.search(r"manifest\.c.*run\.c", source_lines(fault.place))][:4]
+
+    assert "resumed" in outcomes("memory", reading)
