@@ -187,6 +187,7 @@ static void give_up(struct keel_restorer *restorer)
     if (restorer->stage)
         KEEL_SYS(munmap, restorer->stage, restorer->stage_bytes);
     keel_table_fini(&restorer->arrays);
+    keel_lookup_fini(&restorer->channels);
     keel_reader_close(&restorer->reader);
 }
 

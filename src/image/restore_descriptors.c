@@ -46,13 +46,12 @@ static long index_of(const struct keel_restorer *restorer, long fd)
 }
 
 /* Moves a new descriptor to a number that the image does not use. Passes errors on. */
-static long set_aside(const struct keel_restorer *restorer, long fd)
+static long set_aside(struct keel_restorer *restorer, long fd)
 {
     while (fd >= 0 && index_of(restorer, fd) >= 0) {
-        long unused = fd;
-        while (index_of(restorer, unused) >= 0)
-            unused++;
-        long moved = KEEL_SYS(fcntl, fd, F_DUPFD_CLOEXEC, unused);
+        while (index_of(restorer, restorer->first_unused_fd) >= 0)
+            restorer->first_unused_fd++;
+        long moved = KEEL_SYS(fcntl, fd, F_DUPFD_CLOEXEC, restorer->first_unused_fd++);
         KEEL_SYS(close, fd);
         fd = moved;
     }
@@ -158,14 +157,24 @@ static long open_channel(const struct keel_image_descriptor *first, int ends[2])
     return result;
 }
 
+static bool list_channels(struct keel_restorer *restorer)
+{
+    const struct keel_image_descriptor *all = descriptors_of(restorer);
+    for (size_t i = 0; i < count_of(restorer); i++)
+        if (all[i].kind == KEEL_DESCRIPTOR_PIPE || all[i].kind == KEEL_DESCRIPTOR_SOCKET_PAIR)
+            keel_lookup_add(&restorer->channels, all[i].other, i);
+    return !restorer->channels.slots.failed;
+}
+
 /* Makes a pipe or a pair, and stages all of its descriptors. An end that has none ends up closed. */
 static long stage_channel(struct keel_restorer *restorer, size_t first)
 {
     const struct keel_image_descriptor *all = descriptors_of(restorer);
     int ends[2] = {-1, -1};
     long result = open_channel(&all[first], ends);
-    for (size_t i = first; i < count_of(restorer) && result >= 0; i++) {
-        if (all[i].kind != all[first].kind || all[i].other != all[first].other)
+    KEEL_LOOKUP_EACH(found, &restorer->channels, all[first].other) {
+        const size_t i = found.index;
+        if (result < 0 || i < first || all[i].kind != all[first].kind)
             continue;
         result = refill(restorer, &all[i], ends[!all[i].channel.end]);
         if (result >= 0)
@@ -260,6 +269,8 @@ static enum keel_status stage_locks(struct keel_restorer *restorer)
 enum keel_status keel_stage_descriptors(struct keel_restorer *restorer)
 {
     const struct keel_image *image = &restorer->reader.image;
+    if (!list_channels(restorer))
+        return keel_reader_fail(&restorer->reader, -ENOMEM, "restore", "the descriptors");
     for (size_t i = 0; i < count_of(restorer); i++) {
         const struct keel_image_descriptor *descriptor = &descriptors_of(restorer)[i];
         long fd = set_aside(restorer, make_descriptor(restorer, i));

@@ -3,6 +3,7 @@
 #ifndef KEEL_IMAGE_RESTORER_H
 #define KEEL_IMAGE_RESTORER_H
 
+#include "image/lookup.h"
 #include "image/reader.h"
 
 struct keel_restorer {
@@ -12,7 +13,9 @@ struct keel_restorer {
     int *file_fds;    /* for each file, the new one if it was unlinked, or -1 */
     int *spare_fds;   /* for each descriptor, the one that will take its number, or -1 */
     int folder_fd;
-    struct keel_table arrays; /* holds those three */
+    int first_unused_fd;         /* spares are put from here on */
+    struct keel_lookup channels; /* the descriptors of each pipe or pair, by their `other` */
+    struct keel_table arrays;    /* holds the three arrays */
 };
 
 /* restore_memory.c */

@@ -262,6 +262,7 @@ enum keel_status keel_image_save(struct keel_image_save *save, struct keel_error
     keel_image_fini(&saver->image);
     keel_table_fini(&saver->text);
     keel_table_fini(&saver->gaps);
+    keel_lookup_fini(&saver->files);
     keel_process_release();
     KEEL_SYS(munmap, saver, sizeof *saver);
     return status;

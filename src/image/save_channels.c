@@ -63,13 +63,14 @@ static int end_of_pipe(const struct keel_image_descriptor *descriptor)
 
 bool keel_save_pipe(struct keel_saver *saver, struct keel_image_descriptor *descriptor)
 {
-    const struct keel_table *all = &saver->image.tables[KEEL_IMAGE_DESCRIPTORS];
+    const struct keel_image_descriptor *all = saver->image.tables[KEEL_IMAGE_DESCRIPTORS].items;
     const struct keel_image_descriptor *first_of_end[2] = {NULL, NULL};
-    KEEL_TABLE_EACH(struct keel_image_descriptor, other, all) {
-        if (other->device != descriptor->device || other->inode != descriptor->inode)
+    KEEL_LOOKUP_EACH(found, &saver->descriptors, descriptor->inode) {
+        const struct keel_image_descriptor *other = &all[found.index];
+        if (other->device != descriptor->device)
             continue;
         if (!first_of_end[0] && !first_of_end[1])
-            descriptor->other = other - (struct keel_image_descriptor *)all->items;
+            descriptor->other = found.index;
         if (!first_of_end[end_of_pipe(other)])
             first_of_end[end_of_pipe(other)] = other;
     }
@@ -156,16 +157,15 @@ bool keel_save_socket_pair(struct keel_saver *saver, struct keel_image_descripto
     long peer_inode = is_end_of_pair(descriptor->fd) ? ask_for_peer(descriptor) : -ENOTSUP;
     if (peer_inode < 0)
         return false;
-    const struct keel_table *all = &saver->image.tables[KEEL_IMAGE_DESCRIPTORS];
+    const struct keel_image_descriptor *all = saver->image.tables[KEEL_IMAGE_DESCRIPTORS].items;
     const struct keel_image_descriptor *peer = NULL;
-    KEEL_TABLE_EACH(struct keel_image_descriptor, other, all)
-        if (!peer && other->device == descriptor->device && other->inode == (uint64_t)peer_inode)
-            peer = other;
+    KEEL_LOOKUP_EACH(found, &saver->descriptors, (uint64_t)peer_inode)
+        if (!peer && all[found.index].device == descriptor->device)
+            peer = &all[found.index];
     if (peer_inode && !peer)
         return false;
     descriptor->channel.end = peer && peer < descriptor;
-    descriptor->other =
-        (descriptor->channel.end ? peer : descriptor) - (struct keel_image_descriptor *)all->items;
+    descriptor->other = (descriptor->channel.end ? peer : descriptor) - all;
     descriptor->channel.type = socket_option(descriptor->fd, SO_TYPE);
     descriptor->channel.capacity = socket_option(descriptor->fd, SO_SNDBUF);
     long result = copy_socket(saver, descriptor);

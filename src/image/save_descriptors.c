@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/hidden.h"
 #include "image/saver.h"
 #include "image/sys.h"
 
@@ -41,7 +42,9 @@ static void list_descriptor(int fd, void *argument)
                                                .inode = status.st_ino,
                                                .mode = status.st_mode,
                                                .position = position < 0 ? 0 : position};
-    keel_table_add(descriptors_of(saver), &descriptor, sizeof descriptor);
+    const uint64_t offset = keel_table_add(descriptors_of(saver), &descriptor, sizeof descriptor);
+    if (!descriptors_of(saver)->failed)
+        keel_lookup_add(&saver->descriptors, descriptor.inode, offset / sizeof descriptor);
 }
 
 /* /dev/null, /dev/zero, /dev/full, /dev/random and /dev/urandom, which have no state. */
@@ -97,7 +100,10 @@ static bool share_description(const struct keel_image_descriptor *a, const struc
 static bool save_duplicate(struct keel_saver *saver, struct keel_image_descriptor *descriptor)
 {
     const struct keel_image_descriptor *all = descriptors_of(saver)->items;
-    for (uint32_t i = 0; &all[i] < descriptor; i++) {
+    KEEL_LOOKUP_EACH(found, &saver->descriptors, descriptor->inode) {
+        const uint32_t i = found.index;
+        if (&all[i] == descriptor)
+            break;
         if (all[i].kind != KEEL_DESCRIPTOR_DUPLICATE && share_description(&all[i], descriptor)) {
             descriptor->other = i;
             return true;
@@ -154,7 +160,8 @@ static enum keel_descriptor_kind save_file(struct keel_saver *saver, struct keel
                                            const char *path)
 {
     struct stat status = {0};
-    bool named = KEEL_SYS(lstat, path, &status) == 0 && status.st_ino == descriptor->inode;
+    bool named = KEEL_SYS(lstat, path, &status) == 0 && status.st_ino == descriptor->inode &&
+                 !keel_path_is_of_removed_file(path);
     if (!named && !S_ISREG(descriptor->mode))
         return KEEL_DESCRIPTOR_LOST;
     if (!named) {
@@ -279,9 +286,12 @@ static enum keel_descriptor_kind save_descriptor(struct keel_saver *saver,
 void keel_save_descriptors(struct keel_saver *saver)
 {
     long result = keel_each_number_in("/proc/thread-self/fd", list_descriptor, saver);
+    if (saver->descriptors.slots.failed)
+        result = -ENOMEM;
     if (result < 0)
         keel_saver_fail(saver, result, "list", "the process's descriptors");
     KEEL_TABLE_EACH(struct keel_image_descriptor, descriptor, descriptors_of(saver))
         if (saver->status == KEEL_OK)
             descriptor->kind = save_descriptor(saver, descriptor);
+    keel_lookup_fini(&saver->descriptors);
 }

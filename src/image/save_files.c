@@ -22,15 +22,16 @@ uint32_t keel_save_file(struct keel_saver *saver, const char *path, uint64_t ino
     /* Not by device, which maps and stat give differently on some file systems. */
     struct keel_table *files = &saver->image.tables[KEEL_IMAGE_FILES];
     uint32_t count = KEEL_TABLE_COUNT(files, struct keel_image_file);
-    for (uint32_t i = count; i-- > 0;) {
-        const struct keel_image_file *file = keel_image_file(&saver->image, i);
-        if (file->inode == inode && strcmp(keel_image_text(&saver->image, file->path), path) == 0)
-            return i;
-    }
+    KEEL_LOOKUP_EACH(found, &saver->files, inode)
+        if (strcmp(keel_image_text(&saver->image, keel_image_file(&saver->image, found.index)->path), path) ==
+            0)
+            return found.index;
     struct keel_image_file file = {
         .path = keel_saver_add_text(saver, path), .inode = inode, .kind = kind, .mode = 0600, .fd = -1};
     keel_table_add(files, &file, sizeof file);
-    if (files->failed || saver->image.tables[KEEL_IMAGE_TEXT].failed)
+    if (!files->failed)
+        keel_lookup_add(&saver->files, inode, count);
+    if (files->failed || saver->files.slots.failed || saver->image.tables[KEEL_IMAGE_TEXT].failed)
         keel_saver_fail(saver, -ENOMEM, "note", path);
     return count;
 }

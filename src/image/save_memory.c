@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "base/hidden.h"
 #include "image/saver.h"
 #include "image/sys.h"
 #include "image/threads.h"
@@ -28,13 +29,14 @@ static void add_gap(struct keel_saver *saver, const void *start, size_t bytes, b
 static long list_mappings(struct keel_saver *saver, struct keel_listing *listing)
 {
     const struct keel_image_save *request = saver->request;
-    size_t own = KEEL_IMAGE_TABLES + 3;
+    size_t own = KEEL_IMAGE_TABLES + 4;
     if (!keel_table_reserve(&saver->gaps, (request->foreign_range_count + own) * sizeof(struct gap)) ||
         !keel_table_reserve(&saver->text, KEEL_MIB))
         return -ENOMEM;
     long result = keel_listing_read(listing, &saver->text);
     add_gap(saver, saver, sizeof *saver, false);
     add_gap(saver, saver->text.items, saver->text.capacity, false);
+    add_gap(saver, saver->files.slots.items, saver->files.slots.capacity, false);
     add_gap(saver, saver->gaps.items, saver->gaps.capacity, false);
     for (int i = 0; i < KEEL_IMAGE_TABLES; i++)
         add_gap(saver, saver->image.tables[i].items, saver->image.tables[i].capacity, false);
@@ -51,7 +53,7 @@ static enum backing backing_of(const struct keel_mapping *mapping)
     if (mapping->name[0] != '/')
         return mapping->shared ? UNLINKED_FILE : ANONYMOUS;
     struct stat status = {0};
-    if (KEEL_SYS(stat, mapping->name, &status) < 0)
+    if (keel_path_is_of_removed_file(mapping->name) || KEEL_SYS(stat, mapping->name, &status) < 0)
         return UNLINKED_FILE;
     if (S_ISREG(status.st_mode))
         return NAMED_FILE;

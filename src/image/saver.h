@@ -3,14 +3,16 @@
 #define KEEL_IMAGE_SAVER_H
 
 #include "image/format.h"
+#include "image/lookup.h"
 #include "image/maps.h"
 
 /* It lies in a mapping of its own, which the image leaves out, as it does the tables. */
 struct keel_saver {
     _Alignas(4096) char buffer[KEEL_IMAGE_PIECE_BYTES];
     struct keel_image image;
-    struct keel_table text; /* the file of /proc that was read last */
-    struct keel_table gaps; /* what to leave out: see save_memory.c */
+    struct keel_table text;                /* the file of /proc that was read last */
+    struct keel_table gaps;                /* what to leave out: see save_memory.c */
+    struct keel_lookup descriptors, files; /* by inode */
     struct keel_image_streams streams;
     struct keel_image_save *request;
     struct keel_error *why;

@@ -55,12 +55,12 @@ def give_own_kernels(cluster: Cluster) -> None:
         cluster.run(host, "mount", "--bind", identity, "/proc/sys/kernel/random/boot_id")
 
 
-def mount_by_fuse(cluster: Cluster, folder: Path, *hosts: str) -> None:
+def mount_by_fuse(cluster: Cluster, folder: Path, *hosts: str, options: str = "nonempty,hard_remove") -> None:
     """Each then has the folder as from a network file system, with its own device and cache."""
     if not shutil.which("bindfs") or not os.access("/dev/fuse", os.W_OK):
         pytest.skip("this needs bindfs and /dev/fuse")
     for host in hosts:
-        line = [*cluster.enter(host), "bindfs", "-o", "nonempty,hard_remove", folder, folder]
+        line = [*cluster.enter(host), "bindfs", "-o", options, folder, folder]
         subprocess.run(line, check=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
 
 
@@ -119,6 +119,28 @@ def test_other_numbers_for_one_file(cluster: Cluster, tmp_path: Path, case: str,
     result = run(cluster, trial, SELDOM, program("files_shared"), case)
     assert result.named("died") and bool(result.named("rollback")) == rolls_back, result.stderr
     assert "warning" not in result.stderr
+
+
+@pytest.mark.parametrize("host", ["head", "one"])
+@pytest.mark.parametrize("checkpoint_before", "abd")
+def test_removed_file_that_lives_on_under_a_hidden_name(
+    cluster: Cluster, tmp_path: Path, host: str, checkpoint_before: str
+) -> None:
+    trial = Trial(tmp_path)
+    give_own_kernels(cluster)
+    mount_by_fuse(cluster, trial.folder, host, options="nonempty")
+    words = (f"--hosts={host}", SELDOM, "env", "-C", trial.folder, program("files_removed"))
+    with cluster.job(trial.folder, *words, stdin=subprocess.PIPE) as job:
+        for letter in "abcde":
+            job.wait_output(f"before {letter}")
+            if letter == checkpoint_before:
+                cluster.ask(job, "checkpoint")
+            if letter == "e":
+                job.kill(0)
+            os.write(job.process.stdin.fileno(), b"\n")
+        result = job.finish()
+    result.assert_replayed(0)
+    assert result.stdout.split()[-2:] == ["tldabcde", "fbcde"] and "warning" not in result.stderr
 
 
 def test_ranks_of_one_host_share_its_own_files(cluster: Cluster, tmp_path: Path) -> None:

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/hidden.h"
 #include "job/store/files.h"
 #include "job/undo/apply.h"
 #include "job/undo/private.h"
@@ -154,12 +155,21 @@ static void save_range(const struct saving *saving, struct keel_undo_file *file,
 static const char *reach(struct keel_undo *undo, const struct keel_file_question *question,
                          struct keel_undo_file **file, struct statx *status)
 {
-    if (keel_inspect(AT_FDCWD, question->paths, status) && keel_inode_key(status) == question->inode) {
+    if (!keel_path_is_of_removed_file(question->paths) && keel_inspect(AT_FDCWD, question->paths, status) &&
+        keel_inode_key(status) == question->inode) {
         *file = keel_undo_file(undo, question->paths, keel_inode_key(status));
         return question->paths;
     }
     *file = keel_undo_find_file(undo, question->inode);
     return *file && keel_inspect(undo->config.folder, (*file)->kept, status) ? (*file)->kept : NULL;
+}
+
+/* It is then like any file without a name: its removal has saved it, or an image holds it. */
+static bool has_only_a_hidden_name(const char *path)
+{
+    struct statx status;
+    return keel_path_is_of_removed_file(path) &&
+           (!keel_inspect(AT_FDCWD, path, &status) || status.stx_nlink <= 1);
 }
 
 static void before_write(const struct saving *saving, const struct keel_file_question *question,
@@ -168,7 +178,7 @@ static void before_write(const struct saving *saving, const struct keel_file_que
     struct keel_undo_file *file;
     struct statx status;
     const char *path = reach(saving->undo, question, &file, &status);
-    if (file && file->fresh)
+    if ((file && file->fresh) || (!path && has_only_a_hidden_name(question->paths)))
         return;
     if (!file || !path) {
         answer->again = !question->insist;

@@ -1,0 +1,42 @@
+/* Goes on writing to two files after removing them, one older than the job and one new. Before each step it
+ * says so, and waits for a line of input. In the end it shows what they hold. */
+#include <fcntl.h>
+#include <mpi.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "check.h"
+
+static const char *const names[] = {"stale", "new"};
+
+static void step(const int fds[2], char letter)
+{
+    printf("before %c\n", letter);
+    fflush(stdout);
+    getchar();
+    for (int i = 0; i < 2; i++) {
+        char first;
+        CHECK(write(fds[i], &letter, 1) == 1 && pread(fds[i], &first, 1, 0) == 1);
+        first++;
+        CHECK(pwrite(fds[i], &first, 1, 0) == 1);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    int fds[2];
+    MPI_Init(&argc, &argv);
+    for (int i = 0; i < 2; i++)
+        CHECK((fds[i] = open(names[i], O_RDWR | O_CREAT, 0600)) >= 0 && lseek(fds[i], 0, SEEK_END) >= 0);
+    step(fds, 'a');
+    step(fds, 'b');
+    CHECK(!unlink(names[0]) && !unlink(names[1]));
+    for (char letter = 'c'; letter <= 'e'; letter++)
+        step(fds, letter);
+    for (int i = 0; i < 2; i++) {
+        char text[16] = "";
+        CHECK(pread(fds[i], text, sizeof text - 1, 0) > 0);
+        puts(text);
+    }
+    return MPI_Finalize();
+}
