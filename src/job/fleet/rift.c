@@ -77,7 +77,7 @@ static void mend(struct keel_fleet *fleet, int rank, int peer)
 void keel_rifts_hear(struct keel_fleet *fleet, int rank, struct keel_hearing hearing)
 {
     struct keel_vigil *vigil = &fleet->berths[rank].vigil;
-    const int peer = hearing.silent_peer - 1;
+    const int peer = hearing.silent_peer > 0 ? hearing.silent_peer - 1 : -1;
     const bool goes_on = hearing.silent_peer == vigil->hearing.silent_peer && is_whole(fleet);
     vigil->hearing = hearing;
     if (peer < 0 || peer >= fleet->job->settings.ranks)

@@ -6,8 +6,9 @@
 
 bool keel_setup_is_sound(const struct keel_setup *setup)
 {
-    return setup->ranks >= 1 && setup->ranks <= KEEL_MAX_RANKS && setup->share >= 1 &&
-           setup->share <= KEEL_MAX_RANKS && setup->log_limit_bytes >= KEEL_LOG_LEAST_BYTES;
+    return setup->ranks >= 1 && setup->ranks <= KEEL_MAX_RANKS && setup->aggregators >= 0 &&
+           setup->aggregators < setup->ranks && setup->share >= 1 && setup->share <= KEEL_MAX_RANKS &&
+           setup->log_limit_bytes >= KEEL_LOG_LEAST_BYTES;
 }
 
 static bool is_rank(const struct keel_outpost *outpost, int rank)
