@@ -16,7 +16,7 @@ provide = scripts/setup --check $(1) 2>/dev/null || { scripts/setup $(1) && rm -
 # $(call build,TARGET...)
 build = MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOBS) --target $(1)
 
-.PHONY: all configure demo test lint bench soak fuzz sweep reference product install package clean
+.PHONY: all configure demo test lint bench soak fuzz sweep sanitize hardship reference product install package clean
 .NOTPARALLEL:
 
 all: configure
@@ -73,6 +73,16 @@ fuzz:
 	@CC=clang $(MAKE) configure BUILD=$(BUILD)-fuzz CMAKE_FLAGS='-DKEEL_FUZZ=ON -DKEEL_SANITIZE=address,undefined' >&2
 	@cmake --build $(BUILD)-fuzz --parallel $(JOBS) --target fuzzers >&2
 	@$(PYTHON) -B scripts/fuzz.py --build $(BUILD) --fuzzers $(BUILD)-fuzz --jobs $(JOBS) $(FUZZ_FLAGS)
+
+sanitize:
+	@$(call provide,build extras test)
+	@$(MAKE) all >&2
+	@JOBS=$(JOBS) PYTHON=$(PYTHON) scripts/sanitize $(BUILD) $(SANITIZERS)
+
+hardship:
+	@$(call provide,build extras test)
+	@$(MAKE) all >&2
+	@PYTHON=$(PYTHON) scripts/hardship $(BUILD) $(PYTEST_FLAGS)
 
 sweep:
 	@$(call provide,build)
