@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import gets
+import limits
 import link
 import messages
 import offload
@@ -32,6 +33,7 @@ SECTIONS = {
         scale.startup,
         scale.growth,
         scale.matching,
+        limits.limits,
         protection.stencil,
         protection.checkpoint,
         protection.recovery,

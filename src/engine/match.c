@@ -41,9 +41,16 @@ static struct keel_envelope receive_key(struct keel_link *link, int kind)
     return receive_at(link)->envelope;
 }
 
+static struct keel_envelope ticket_key(int peer, uint64_t ticket)
+{
+    return (struct keel_envelope){.context = ticket, .source = peer};
+}
+
 static struct keel_envelope message_key(struct keel_link *link, int kind)
 {
-    return widen(message_filed_at(link, kind)->envelope, kind);
+    const struct keel_message *message = message_filed_at(link, kind);
+    return kind == KEEL_FILED_BY_TICKET ? ticket_key(message->peer, message->ticket)
+                                        : widen(message->envelope, kind);
 }
 
 static struct keel_link *bucket_of(const struct keel_index *index, struct keel_envelope key)
@@ -133,7 +140,7 @@ static bool files_by(const struct keel_matcher *matcher, int kind)
 
 static void file_message(struct keel_matcher *matcher, struct keel_message *message, int kind)
 {
-    keel_list_append(bucket_of(&matcher->messages[kind], widen(message->envelope, kind)),
+    keel_list_append(bucket_of(&matcher->messages[kind], message_key(&message->filed[kind], kind)),
                      &message->filed[kind]);
 }
 
@@ -155,7 +162,7 @@ static void index_messages(struct keel_matcher *matcher, const struct keel_link 
 {
     while (matcher->recent_messages.next != end) {
         struct keel_message *message = message_at(matcher->recent_messages.next);
-        for (int kind = 0; kind < KEEL_PATTERN_KINDS; kind++)
+        for (int kind = 0; kind < KEEL_FILINGS; kind++)
             if (files_by(matcher, kind)) {
                 make_room(&matcher->messages[kind], matcher->indexed_messages, message_key, kind);
                 file_message(matcher, message, kind);
@@ -205,7 +212,7 @@ void keel_match_remove_message(struct keel_matcher *matcher, struct keel_message
     keel_list_remove(&message->link);
     if (!message->indexed)
         return;
-    for (int kind = 0; kind < KEEL_PATTERN_KINDS; kind++)
+    for (int kind = 0; kind < KEEL_FILINGS; kind++)
         if (files_by(matcher, kind))
             keel_list_remove(&message->filed[kind]);
     if (!--matcher->indexed_messages)
@@ -214,11 +221,16 @@ void keel_match_remove_message(struct keel_matcher *matcher, struct keel_message
 
 struct keel_message *keel_match_ticket(struct keel_matcher *matcher, int peer, uint64_t ticket)
 {
-    struct keel_link *const lists[] = {&matcher->older_messages, &matcher->recent_messages};
-    for (size_t i = 0; i < KEEL_COUNT_OF(lists); i++)
-        KEEL_LIST_EACH(link, lists[i])
-            if (message_at(link)->peer == peer && message_at(link)->ticket == ticket)
-                return message_at(link);
+    const int kind = KEEL_FILED_BY_TICKET;
+    index_messages(matcher, &matcher->recent_messages);
+    if (matcher->indexed_messages && start_filing_by(matcher, kind)) {
+        struct keel_link *link =
+            look_up(&matcher->messages[kind], ticket_key(peer, ticket), message_key, kind);
+        return link ? message_filed_at(link, kind) : NULL;
+    }
+    KEEL_LIST_EACH(link, &matcher->older_messages)
+        if (message_at(link)->peer == peer && message_at(link)->ticket == ticket)
+            return message_at(link);
     return NULL;
 }
 
@@ -236,7 +248,7 @@ void keel_matcher_fini(struct keel_matcher *matcher)
         free(message_at(link));
     KEEL_LIST_EACH(link, &matcher->recent_messages)
         free(message_at(link));
-    for (int kind = 0; kind < KEEL_PATTERN_KINDS; kind++)
+    for (int kind = 0; kind < KEEL_FILINGS; kind++)
         free(matcher->messages[kind].buckets);
     free(matcher->receives.buckets);
 }

@@ -22,8 +22,8 @@ struct keel_matcher {
      * Few programs use more than one. */
     unsigned receive_kinds, message_kinds;
     uint64_t receive_order;
-    struct keel_index receives;                     /* by pattern */
-    struct keel_index messages[KEEL_PATTERN_KINDS]; /* by the pattern of that kind that would match */
+    struct keel_index receives;               /* by pattern */
+    struct keel_index messages[KEEL_FILINGS]; /* by the pattern of that kind that would match */
 };
 
 void keel_matcher_init(struct keel_matcher *matcher);
@@ -87,7 +87,7 @@ static inline struct keel_message *keel_match_message(struct keel_matcher *match
     return keel_match_search_messages(matcher, pattern);
 }
 
-/* The waiting message that a sender's ticket stands for, or NULL. It looks at all of them. */
+/* The waiting message that a sender's ticket stands for, or NULL. */
 struct keel_message *keel_match_ticket(struct keel_matcher *matcher, int peer, uint64_t ticket);
 
 #endif

@@ -45,6 +45,9 @@ struct keel_request {
 
 enum { KEEL_PATTERN_KINDS = 4 }; /* source and tag, each given or KEEL_ANY */
 
+/* A waiting message can be filed by each kind of pattern, and by its ticket, for a sender that cancels it. */
+enum { KEEL_FILED_BY_TICKET = KEEL_PATTERN_KINDS, KEEL_FILINGS };
+
 /* A message that arrived before its receive. The engine owns it. */
 struct keel_message {
     struct keel_envelope envelope;
@@ -57,7 +60,7 @@ struct keel_message {
     uint64_t ticket;
     size_t arrived;
     struct keel_link link; /* in order of arrival */
-    struct keel_link filed[KEEL_PATTERN_KINDS];
+    struct keel_link filed[KEEL_FILINGS];
     char payload[];
 };
 

@@ -166,7 +166,10 @@ static inline uint32_t keel_call_add_handle(struct keel_call *call, enum keel_ki
 {
     uint32_t handle = keel_handle_add(kind, object);
     if (KEEL_UNLIKELY(!handle))
-        keel_call_fail(call, MPI_ERR_NO_MEM, "no handle is left; free the objects and requests not in use");
+        keel_call_fail(call, MPI_ERR_NO_MEM,
+                       "no memory or no handle is left: a rank can hold %d requests, communicators, "
+                       "datatypes and other objects; free those not in use",
+                       KEEL_MOST_HANDLES);
     return handle;
 }
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 enum {
-    INDEX_BITS = 23,
+    INDEX_BITS = KEEL_HANDLE_INDEX_BITS,
     INDEX_MASK = (1 << INDEX_BITS) - 1,
     GENERATION_MASK = 0x1f << INDEX_BITS,
     PREFIX = 0x70000000,

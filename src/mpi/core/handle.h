@@ -29,7 +29,11 @@ enum keel_kind {
     KEEL_KIND_SESSION,
 };
 
-enum { KEEL_KIND_BITS = 8 };
+enum {
+    KEEL_KIND_BITS = 8,
+    KEEL_HANDLE_INDEX_BITS = 23,
+    KEEL_MOST_HANDLES = (1 << KEEL_HANDLE_INDEX_BITS) - 1
+};
 
 /* Between a handle of any type, integer or pointer, and its number. */
 #define KEEL_BITS(handle) \
