@@ -80,18 +80,21 @@ static const struct keel_data *result_of(const struct keel_plan *plan)
     return has_one ? &plan->collective.recv.first : NULL;
 }
 
-/* An operand and a result that are not contiguous share one copy. */
+/* An operand and a result that are not contiguous share one copy, except on a two-sided team, where the
+ * result may come before the operand has gone. */
 static bool place_buffers(struct keel_plan *plan)
 {
     const struct keel_data *operand = operand_of(plan);
     const struct keel_data *result = result_of(plan);
     bool staged = (operand && operand->layout) || (result && result->layout);
-    if (staged && !keel_scratch_reserve(&plan->packed, plan->offload.query.bytes))
+    const size_t bytes = plan->offload.query.bytes;
+    const size_t result_at = plan->remote_size && operand && operand->layout && result ? bytes : 0;
+    if (staged && !keel_scratch_reserve(&plan->packed, result_at + bytes))
         return false;
     if (staged)
         plan->oversized = keel_plan_is_oversized(plan);
     plan->offload.in = !operand ? NULL : operand->layout ? plan->packed.memory : operand->base;
-    plan->offload.out = !result ? NULL : result->layout ? plan->packed.memory : result->base;
+    plan->offload.out = !result ? NULL : result->layout ? plan->packed.memory + result_at : result->base;
     return true;
 }
 
@@ -169,7 +172,7 @@ void keel_offload_finish(struct keel_offload *offload, enum keel_verdict verdict
     if (verdict == KEEL_TAKEN) {
         const struct keel_data *result = result_of(plan);
         if (result && result->layout && !plan->mismatched)
-            keel_data_unpack(result, 0, plan->packed.memory, result->bytes);
+            keel_data_unpack(result, 0, offload->out, result->bytes);
         plan->running = false;
     } else {
         tally->software++;

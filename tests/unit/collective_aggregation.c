@@ -1,4 +1,6 @@
 /* Aggregators against a simple model, with all ranks making progress in a seeded order. */
+#include <fenv.h>
+
 #include "collective/aggregation/protocol.h"
 #include "world.h"
 
@@ -313,6 +315,101 @@ static void two_sided_groups_fit_the_model(void **state)
     }
 }
 
+/* Runs the job, but lets a member take all that comes for it while its channel to the aggregator is full. */
+static void hold_up(int late)
+{
+    static const char ballast[KEEL_PIECE_BYTES];
+    const struct keel_data data = keel_data_bytes(ballast, sizeof ballast);
+    for (int step = 0; step < 1000; step++)
+        if (step % job.world.ranks != late)
+            world_step(&job.world, step % job.world.ranks);
+    while (keel_engine_send_now(&job.world.engines[late], job.ranks,
+                                (struct keel_envelope){.context = UINT64_MAX}, &data))
+        continue;
+    while (world_step(&job.world, late))
+        continue;
+    world_run(&job.world);
+}
+
+/* A side's result does not wait for its own operand, which may be held up by a full channel. */
+static void a_two_sided_result_does_not_overwrite_a_gapped_operand(void **state)
+{
+    (void)state;
+    enum { MEMBERS = 3 };
+    static struct group group;
+    static double operands[MEMBERS][LONG][2], results[MEMBERS][LONG][2];
+    const struct keel_layout *gapped;
+    struct keel_reduction adding;
+    assert_true(keel_reduction_init(&adding, KEEL_SUM, KEEL_DOUBLE));
+    assert_int_equal(keel_layout_repeat((struct keel_block){.count = sizeof(double)}, 1, 0,
+                                        sizeof operands[0][0], &gapped, NULL),
+                     KEEL_OK);
+    begin_job(MEMBERS, 1, plenty);
+    form(&group, 1, true);
+    run((struct call){.group = &group, .kind = KEEL_BARRIER});
+    struct keel_plan *plans[MEMBERS];
+    for (int i = 0; i < MEMBERS; i++) {
+        for (size_t index = 0; index < LONG; index++)
+            operands[i][index][0] = i + 1;
+        const struct keel_collective call = {.kind = KEEL_ALLREDUCE,
+                                             .send.first = keel_layout_data(gapped, operands[i], LONG),
+                                             .recv.first = keel_layout_data(gapped, results[i], LONG),
+                                             .combiner = keel_combiner_of(&adding)};
+        assert_non_null(plans[i] = keel_plan_make(&group.teams[i], &call));
+        keel_plan_start(plans[i], NULL, NULL);
+    }
+    hold_up(group.ranks[0]);
+    for (int i = 0; i < MEMBERS; i++) {
+        for (size_t index = 0; index < LONG; index++)
+            assert_int_equal(results[i][index][0], i ? 1 : 2 + 3);
+        keel_plan_release(plans[i]);
+    }
+    leave(&group);
+    end_job();
+    keel_layout_release(gapped);
+}
+
+/* The first `rounders` members round upwards while they start; the aggregators never do by themselves. */
+static void run_rounding_upwards(struct call call, int rounders)
+{
+    make(&call);
+    for (int i = 0; i < call.group->size; i++) {
+        fesetround(i < rounders ? FE_UPWARD : FE_TONEAREST);
+        keel_plan_start(call.plans[i], NULL, NULL);
+    }
+    fesetround(FE_TONEAREST);
+    world_run(&job.world);
+    assert_int_equal(fegetround(), FE_TONEAREST);
+    for (size_t index = 0; index < call.count; index++) {
+        volatile double values[4];
+        for (int i = 0; i < 4; i++)
+            values[i] = call.send[i][index];
+        fesetround(rounders == call.group->size ? FE_UPWARD : FE_TONEAREST);
+        values[0] = (values[0] + values[1]) + (values[2] + values[3]);
+        fesetround(FE_TONEAREST);
+        assert_true(call.recv[0][index] == values[0]);
+    }
+    release(&call);
+}
+
+static void aggregators_round_as_the_members_do(void **state)
+{
+    (void)state;
+    static struct group group;
+    for (int aggregators = 1; aggregators <= 3; aggregators++) {
+        begin_job(4, aggregators, plenty);
+        form(&group, 4, true);
+        run(sum(&group, 1));
+        run_rounding_upwards(sum(&group, 100), 4);
+        run_rounding_upwards(sum(&group, LONG), 4);
+        run_rounding_upwards(sum(&group, 100), 2);
+        assert_int_equal(tallied(KEEL_TAKEN), 3);
+        assert_int_equal(tallied(KEEL_DECLINED_OPERATION), 1);
+        leave(&group);
+        end_job();
+    }
+}
+
 static void a_group_over_the_quota_is_left_to_software(void **state)
 {
     (void)state;
@@ -445,6 +542,8 @@ int main(void)
         cmocka_unit_test(every_size_on_every_tree_fits_the_model),
         cmocka_unit_test(software_gives_the_same_bits),
         cmocka_unit_test(two_sided_groups_fit_the_model),
+        cmocka_unit_test(a_two_sided_result_does_not_overwrite_a_gapped_operand),
+        cmocka_unit_test(aggregators_round_as_the_members_do),
         cmocka_unit_test(a_group_over_the_quota_is_left_to_software),
         cmocka_unit_test(operations_over_the_quota_are_left_to_software),
         cmocka_unit_test(payload_over_the_quota_is_left_to_software),

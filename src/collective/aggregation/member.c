@@ -4,6 +4,7 @@
 #include "base/bits.h"
 #include "collective/aggregation/pipeline.h"
 #include "collective/tree.h"
+#include "datatype/arithmetic.h"
 
 enum { LEAST_ROOM_BYTES = 256 };
 
@@ -174,6 +175,7 @@ static struct keel_aggregation_header header_of(const struct keel_offload *offlo
                                             .kind = (uint8_t)asked->kind,
                                             .operation = (uint8_t)asked->operation,
                                             .element = (uint8_t)asked->element,
+                                            .arithmetic = asked->element >= KEEL_HALF ? keel_arithmetic() : 0,
                                             .station = group->joined.station,
                                             .bytes = asked->bytes};
 }

@@ -125,12 +125,15 @@ static void merge(struct operation *operation, const struct keel_aggregation_hea
     if (theirs->roles && !ours->roles) {
         ours->operation = theirs->operation;
         ours->element = theirs->element;
+        ours->arithmetic = theirs->arithmetic;
         ours->bytes = theirs->bytes;
     }
     const bool same_operands = theirs->bytes == ours->bytes && theirs->operation == ours->operation &&
                                theirs->element == ours->element;
     if (theirs->kind != ours->kind || (theirs->roles && !same_operands))
         decline(operation, KEEL_DECLINED_SIZE);
+    if (theirs->roles && theirs->arithmetic != ours->arithmetic)
+        decline(operation, KEEL_DECLINED_OPERATION);
     ours->roles |= theirs->roles;
 }
 
@@ -251,13 +254,12 @@ static size_t fill_outbox(const struct operation *operation, enum keel_saying sa
     struct keel_aggregator *aggregator = operation->station->aggregator;
     const int givers = count(operation, from, KEEL_ROLE_GIVES);
     const size_t bytes = givers ? short_bytes(operation) : 0;
-    struct keel_reduction reduction;
     aggregator->outbox.header = operation->header;
     aggregator->outbox.header.says = (uint8_t)says;
     if (!bytes)
         return 0;
-    if (givers > 1 && keel_reduction_init(&reduction, operation->header.operation, operation->header.element))
-        keel_aggregation_fold(&reduction, slot_of(operation, from.first), bytes, givers, bytes);
+    if (givers > 1)
+        keel_aggregation_fold(&operation->header, slot_of(operation, from.first), bytes, givers, bytes);
     memcpy(aggregator->outbox.operand, from.end ? slot_of(operation, from.first) : aggregator->inbox.operand,
            bytes);
     return bytes;

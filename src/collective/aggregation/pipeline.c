@@ -22,7 +22,6 @@ struct lane {
 
 struct keel_pipeline {
     struct keel_pipeline_config config;
-    struct keel_reduction reduction;
     size_t piece_bytes;
     int lane_count, busy_lanes;
     struct lane lanes[KEEL_PIPELINE_LANES];
@@ -50,10 +49,10 @@ struct keel_pipeline *keel_pipeline_create(const struct keel_pipeline_config *co
     if (!pipeline)
         return NULL;
     pipeline->config = *config;
-    const bool reduces =
-        config->header.kind != KEEL_BCAST &&
-        keel_reduction_init(&pipeline->reduction, config->header.operation, config->header.element);
-    const size_t element_bytes = reduces ? pipeline->reduction.element_bytes : 1;
+    struct keel_reduction reduction;
+    const bool reduces = config->header.kind != KEEL_BCAST &&
+                         keel_reduction_init(&reduction, config->header.operation, config->header.element);
+    const size_t element_bytes = reduces ? reduction.element_bytes : 1;
     pipeline->piece_bytes = keel_min(config->header.bytes, MOST_PIECE_BYTES / element_bytes * element_bytes);
     const size_t lanes = lanes_for(config->header.bytes, pipeline->piece_bytes);
     const size_t transfers = keel_max(sources, sinks), slot_bytes = sources * pipeline->piece_bytes;
@@ -124,8 +123,7 @@ static void pass_on(struct lane *lane)
     const struct keel_pipeline *pipeline = lane->pipeline;
     const struct keel_pipeline_config *config = &pipeline->config;
     const struct keel_data piece = slot_of(lane, 0);
-    keel_aggregation_fold(&pipeline->reduction, piece.base, pipeline->piece_bytes, config->sources,
-                          piece.bytes);
+    keel_aggregation_fold(&config->header, piece.base, pipeline->piece_bytes, config->sources, piece.bytes);
     for (int i = 0; i < config->sinks; i++) {
         const struct keel_port *sink = &pipeline->ports[config->sources + i];
         lane->pending +=

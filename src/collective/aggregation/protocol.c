@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "collective/tree.h"
+#include "datatype/arithmetic.h"
 #include "engine/state.h"
 
 /* A message that has to wait for room in its channel. */
@@ -45,11 +46,9 @@ void keel_aggregation_post(struct keel_engine *engine, int rank, struct keel_env
         free(parcel);
 }
 
-void keel_aggregation_fold(const struct keel_reduction *reduction, char *first, size_t stride, int operands,
-                           size_t bytes)
+static void fold(const struct keel_reduction *reduction, char *first, size_t stride, int operands,
+                 size_t bytes)
 {
-    if (operands < 2 || !bytes)
-        return;
     const struct keel_tree tree = keel_tree_of(operands);
     const size_t count = bytes / reduction->element_bytes;
     for (int leaf = 0; leaf < tree.pairs; leaf++) {
@@ -63,4 +62,20 @@ void keel_aggregation_fold(const struct keel_reduction *reduction, char *first, 
                               count);
         }
     }
+}
+
+void keel_aggregation_fold(const struct keel_aggregation_header *header, char *first, size_t stride,
+                           int operands, size_t bytes)
+{
+    struct keel_reduction reduction;
+    if (operands < 2 || !bytes || !keel_reduction_init(&reduction, header->operation, header->element))
+        return;
+    if (KEEL_LIKELY(!header->arithmetic)) {
+        fold(&reduction, first, stride, operands, bytes);
+        return;
+    }
+    const uint16_t own = keel_arithmetic();
+    keel_arithmetic_set(header->arithmetic);
+    fold(&reduction, first, stride, operands, bytes);
+    keel_arithmetic_set(own);
 }

@@ -30,9 +30,9 @@ struct keel_aggregation_header {
     uint8_t roles;   /* enum keel_role */
     uint8_t kind;    /* enum keel_collective_kind */
     uint8_t operation, element;
-    uint16_t zero;
-    uint32_t station; /* the receiver's */
-    uint32_t zero_too;
+    uint16_t arithmetic; /* the members' keel_arithmetic, for floating-point operands */
+    uint32_t station;    /* the receiver's */
+    uint32_t zero;
     uint64_t bytes; /* of an operand */
 };
 
@@ -93,8 +93,9 @@ void keel_aggregation_starve(struct keel_engine *engine);
 /* As calloc, for such memory. */
 void *keel_aggregation_need(struct keel_engine *engine, size_t bytes);
 
-/* Combines `operands`, which lie `stride` apart, into the first, bracketed as collective/tree.h says. */
-void keel_aggregation_fold(const struct keel_reduction *reduction, char *first, size_t stride, int operands,
-                           size_t bytes);
+/* Combines `operands`, which lie `stride` apart, into the first, bracketed as collective/tree.h says, and as
+ * the members' own processors would. */
+void keel_aggregation_fold(const struct keel_aggregation_header *header, char *first, size_t stride,
+                           int operands, size_t bytes);
 
 #endif
