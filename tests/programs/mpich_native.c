@@ -262,6 +262,8 @@ static void check_delivery(const keel_delivery *delivery)
         CHECK_EQ(delivery->buffers[i].iov_len, sizes[i]);
         CHECK(delivery->handler == PROVIDED || delivery->buffers[i].iov_base == places[i].iov_base);
         check_pattern(delivery->buffers[i].iov_base, sizes[i], delivery->source, i);
+        if (delivery->buffers[i].iov_base)
+            CHECK_EQ(keel_free(delivery->buffers[i].iov_base), KEEL_E_ARGUMENT);
     }
 }
 

@@ -69,8 +69,8 @@ static void free_buffers(struct keel_direct *direct, struct keel_arrival *arriva
 {
     for (unsigned part = 0; part < arrival->delivery.buffer_count; part++) {
         struct iovec *buffer = &arrival->buffers[part];
-        if (buffer->iov_len >= LEAST_POOLED_BYTES)
-            keel_direct_free(direct, buffer->iov_base);
+        if (buffer->iov_base && buffer->iov_len >= LEAST_POOLED_BYTES)
+            keel_pool_give_back(direct, buffer->iov_base);
         else
             keel_direct_give_back(buffer->iov_base);
         buffer->iov_base = NULL;
@@ -145,7 +145,7 @@ static bool provide(struct keel_direct *direct, struct keel_arrival *arrival)
     for (unsigned part = 0; part < arrival->delivery.buffer_count; part++) {
         struct iovec *buffer = &arrival->buffers[part];
         if (buffer->iov_len >= LEAST_POOLED_BYTES)
-            keel_direct_alloc(direct, buffer->iov_len, &buffer->iov_base);
+            buffer->iov_base = keel_pool_take(direct, buffer->iov_len);
         else
             buffer->iov_base = keel_direct_take(direct, buffer->iov_len);
         if (!buffer->iov_base) {

@@ -14,6 +14,7 @@ struct chunk {
     size_t bytes, block_bytes;
     int size_class;
     uint64_t vacant, all; /* a bit for each block */
+    uint64_t allotted;    /* those that the program has from keel_alloc */
     unsigned buffers[MOST_BLOCKS];
     struct keel_pin *pin;
     struct keel_link among_roomy;
@@ -106,17 +107,33 @@ static struct chunk *roomy_chunk(struct keel_direct *direct, size_t bytes)
     return create(direct, size_class, block_bytes);
 }
 
-keel_result keel_direct_alloc(struct keel_direct *direct, size_t bytes, void **memory)
+static uint64_t bit_of(const struct chunk *chunk, const void *block)
+{
+    return (uint64_t)1 << (size_t)((const char *)block - chunk->base) / chunk->block_bytes;
+}
+
+void *keel_pool_take(struct keel_direct *direct, size_t bytes)
 {
     struct chunk *chunk = bytes <= PTRDIFF_MAX / 2 ? roomy_chunk(direct, bytes) : NULL;
     if (!chunk)
-        return keel_direct_fail(direct, KEEL_E_NO_MEMORY, "no memory for %zu bytes", bytes);
+        return NULL;
     if (chunk->vacant == chunk->all)
         direct->idle_pool_bytes -= chunk->bytes;
-    *memory = chunk->base + (size_t)__builtin_ctzll(chunk->vacant) * chunk->block_bytes;
+    char *block = chunk->base + (size_t)__builtin_ctzll(chunk->vacant) * chunk->block_bytes;
     chunk->vacant &= chunk->vacant - 1;
     if (!chunk->vacant)
         keel_list_remove(&chunk->among_roomy);
+    return block;
+}
+
+keel_result keel_direct_alloc(struct keel_direct *direct, size_t bytes, void **memory)
+{
+    void *block = keel_pool_take(direct, bytes);
+    if (!block)
+        return keel_direct_fail(direct, KEEL_E_NO_MEMORY, "no memory for %zu bytes", bytes);
+    struct chunk *chunk = find(direct, block);
+    chunk->allotted |= bit_of(chunk, block);
+    *memory = block;
     return KEEL_SUCCESS;
 }
 
@@ -136,25 +153,35 @@ static void trim(struct keel_direct *direct)
         }
 }
 
-keel_result keel_direct_free(struct keel_direct *direct, void *memory)
+bool keel_pool_give_back(struct keel_direct *direct, void *block)
 {
-    if (!memory)
-        return KEEL_SUCCESS;
-    struct chunk *chunk = find(direct, memory);
-    const size_t offset = chunk ? (size_t)((char *)memory - chunk->base) : 0;
-    if (!chunk || offset % chunk->block_bytes || chunk->vacant >> offset / chunk->block_bytes & 1)
-        return keel_direct_fail(direct, KEEL_E_ARGUMENT,
-                                "the memory is not from keel_alloc, or is free already");
-    if (chunk->buffers[offset / chunk->block_bytes])
-        return keel_direct_fail(direct, KEEL_E_STATE,
-                                "the memory holds a buffer; call keel_deregister first");
+    struct chunk *chunk = find(direct, block);
+    const uint64_t bit = bit_of(chunk, block);
+    if (chunk->buffers[__builtin_ctzll(bit)])
+        return false;
     if (!chunk->vacant)
         keel_list_append(&direct->roomy_chunks[chunk->size_class], &chunk->among_roomy);
-    chunk->vacant |= (uint64_t)1 << offset / chunk->block_bytes;
+    chunk->vacant |= bit;
+    chunk->allotted &= ~bit;
     if (chunk->vacant == chunk->all)
         direct->idle_pool_bytes += chunk->bytes;
     if (direct->idle_pool_bytes > MOST_IDLE_BYTES)
         trim(direct);
+    return true;
+}
+
+keel_result keel_direct_free(struct keel_direct *direct, void *memory)
+{
+    if (!memory)
+        return KEEL_SUCCESS;
+    const struct chunk *chunk = find(direct, memory);
+    if (!chunk || (size_t)((char *)memory - chunk->base) % chunk->block_bytes ||
+        !(chunk->allotted & bit_of(chunk, memory)))
+        return keel_direct_fail(direct, KEEL_E_ARGUMENT,
+                                "the memory is not from keel_alloc, or is free already");
+    if (!keel_pool_give_back(direct, memory))
+        return keel_direct_fail(direct, KEEL_E_STATE,
+                                "the memory holds a buffer; call keel_deregister first");
     return KEEL_SUCCESS;
 }
 

@@ -184,7 +184,10 @@ struct keel_pin *keel_pin_create(struct keel_direct *direct, void *base, size_t 
 struct keel_pin *keel_pin_find(struct keel_direct *direct, const void *base, size_t bytes);
 void keel_pin_drop(struct keel_direct *direct, struct keel_pin *pin);
 
-/* pool.c */
+/* pool.c. NULL if there is no memory. */
+void *keel_pool_take(struct keel_direct *direct, size_t bytes);
+/* False, and the block stays taken, if a buffer is still registered in it. */
+bool keel_pool_give_back(struct keel_direct *direct, void *block);
 struct keel_pin *keel_pool_pin(struct keel_direct *direct, const void *base, size_t bytes);
 /* Counts the registered buffers in a block, which cannot be freed while it has any. Returns whether
  * there is such a block. */
