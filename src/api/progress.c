@@ -131,6 +131,19 @@ static void run_all_due(struct tally *tally)
         keel_rank_test(NULL, NULL);
 }
 
+static bool fulfilled_or_due(void *direct)
+{
+    return !keel_direct_expects(direct) || keel_direct_due(direct);
+}
+
+/* If a member never starts one, all then sleep and the deadlock is seen. They would sum for ever otherwise.
+ */
+static void finish_collectives(struct tally *tally)
+{
+    for (run_all_due(tally); keel_direct_expects(keel_api_direct); run_all_due(tally))
+        keel_rank_wait(fulfilled_or_due, keel_api_direct);
+}
+
 static struct keel_plan *start(struct keel_team *team, struct keel_collective collective)
 {
     collective.flags |= KEEL_INTERNAL;
@@ -147,7 +160,7 @@ static struct keel_activity sum_activity(struct keel_team *team, struct tally *t
     keel_rank_test(keel_direct_due, keel_api_direct);
     keel_rank_leave();
     keel_rank_enter();
-    run_all_due(tally);
+    finish_collectives(tally);
     struct keel_activity sum = keel_direct_activity(keel_api_direct);
     const struct keel_combiner adder = {.apply = add, .element_bytes = sizeof(uint64_t)};
     struct keel_plan *plan = start(team, keel_allreduce(&sum, &sum, sizeof sum / sizeof(uint64_t), adder));

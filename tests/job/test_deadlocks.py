@@ -38,6 +38,10 @@ CASES = {
         f"rank 0 waits in MPI_Recv for a message from rank 0 (tag 7 {WORLD}",
     ],
     "-n 3 native": ["rank 1 waits in keel_wait", "ranks 0, 2 wait in keel_finalize for rank 1 to take part"],
+    "-n 2 native_absent": [
+        "rank 0 waits in keel_drain for rank 1 to take part",
+        "rank 1 waits in keel_drain for rank 0 to take part",
+    ],
     "-n 7 medley": [
         f"rank 0 waits in MPI_Send for rank 1 to receive a message (tag 7 {WORLD}",
         "rank 1 waits in MPI_Probe for a message from rank 6 (tag 7 on back wards)",

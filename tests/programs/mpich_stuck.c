@@ -89,6 +89,14 @@ static void native(void)
     keel_finalize();
 }
 
+static void native_absent(void)
+{
+    CHECK_EQ(keel_init(), KEEL_SUCCESS);
+    if (rank != 0)
+        CHECK_EQ(keel_group_barrier(KEEL_GROUP_ALL, NULL, NULL), KEEL_SUCCESS);
+    keel_drain();
+}
+
 static void *idle(void *unused)
 {
     while (sem_wait(&semaphore))
@@ -222,6 +230,7 @@ static const struct scenario {
     {"absent", MPI_THREAD_SINGLE, absent},
     {"medley", MPI_THREAD_SINGLE, medley},
     {"native", MPI_THREAD_SINGLE, native},
+    {"native_absent", MPI_THREAD_SINGLE, native_absent},
     {"all_threads_wait", MPI_THREAD_MULTIPLE, all_threads_wait},
     {"funneled", MPI_THREAD_FUNNELED, busy_thread},
     {"late_rank", MPI_THREAD_SINGLE, late_rank},

@@ -214,11 +214,18 @@ struct keel_activity keel_direct_activity(const struct keel_direct *direct)
 void keel_direct_expect(struct keel_direct *direct)
 {
     direct->activity.begun++;
+    direct->expected++;
 }
 
 void keel_direct_fulfil(struct keel_direct *direct)
 {
     direct->activity.ended++;
+    direct->expected--;
+}
+
+bool keel_direct_expects(const struct keel_direct *direct)
+{
+    return direct->expected;
 }
 
 uint64_t keel_direct_count(const struct keel_direct *direct, keel_counter counter)

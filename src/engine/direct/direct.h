@@ -104,6 +104,8 @@ struct keel_activity keel_direct_activity(const struct keel_direct *direct);
 /* Count an operation of the owner's own as begun, and as ended. */
 void keel_direct_expect(struct keel_direct *direct);
 void keel_direct_fulfil(struct keel_direct *direct);
+/* Whether any such operation is under way. */
+bool keel_direct_expects(const struct keel_direct *direct);
 
 uint64_t keel_direct_count(const struct keel_direct *direct, keel_counter counter);
 

@@ -136,6 +136,7 @@ struct keel_direct {
     bool was_covered;
     uint64_t counts[KEEL_COUNTERS];
     struct keel_activity activity;
+    size_t expected;
     char why[KEEL_ERROR_TEXT_BYTES];
 
     struct keel_request inbox;
