@@ -1,7 +1,7 @@
 /* A plain libfabric program: each rank adds up the numbers of all, again and again.
  *
  *     cc sum.c -lfabric -o sum
- *     FI_PROVIDER_PATH=/opt/keel/lib keel run -n 4 --kill 1@1s ./sum 1000000
+ *     FI_PROVIDER_PATH=/opt/keel/lib keel run -n 4 --kill 1@2s ./sum 3000000
  */
 #include <rdma/fi_collective.h>
 #include <stdio.h>

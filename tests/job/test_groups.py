@@ -5,7 +5,7 @@ import pytest
 from harness import program, run
 
 GROUPS = program("native_groups")
-ALLREDUCE, ALLGATHER, REDUCE, SCATTER, GATHER = 3, 4, 6, 7, 8  # as in tests/groups/model.h
+ALLTOALL, ALLREDUCE, ALLGATHER, REDUCE, SCATTER, GATHER = 2, 3, 4, 6, 7, 8  # as in tests/groups/model.h
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 4, 7, 12])
@@ -17,7 +17,9 @@ def test_errors_twins_and_finalisation(tmp_path):
     run(tmp_path, "-n", 3, GROUPS, "edges").assert_replayed()
 
 
-@pytest.mark.parametrize(("kind", "victim"), [(ALLGATHER, 1), (REDUCE, 0), (SCATTER, 4), (GATHER, 2)])
+@pytest.mark.parametrize(
+    ("kind", "victim"), [(ALLTOALL, 3), (ALLGATHER, 1), (REDUCE, 0), (SCATTER, 4), (GATHER, 2)]
+)
 def test_a_death_within_a_collective_is_replayed(tmp_path, kind, victim):
     run(tmp_path, "-n", 5, GROUPS, kind, victim, tmp_path / "died").assert_replayed(victim)
 

@@ -14,14 +14,15 @@ pytestmark = pytest.mark.skipif(not (BUILD / "lib/libkeel-fi.so").exists(), reas
 SYSTEM = {"FI_PROVIDER_PATH": str(BUILD / "lib")}
 SUM = BUILD / "examples/libfabric_sum"
 LINGER = (program("fabric_messages"), "linger")
-BROADCAST, ALLTOALL, ALLREDUCE, ALLGATHER, REDUCE_SCATTER, REDUCE, SCATTER, GATHER = range(1, 9)
+BROADCAST, ALLREDUCE, REDUCE_SCATTER = 1, 3, 5  # as in tests/groups/model.h
+NEWER = PEERS / "mpich5/lib/libfabric.so.1"
 
 
 @pytest.fixture(scope="module")
 def newer(tmp_path_factory):
     """The variables for conda-forge's libfabric, without the other libraries of its folder."""
     folder = tmp_path_factory.mktemp("libfabric")
-    library = need(str(PEERS / "mpich5/lib/libfabric.so.1")).resolve()
+    library = need(str(NEWER)).resolve()
     for each in library.parent.glob("*.so.*"):
         if not each.name.startswith("libmpi"):
             (folder / each.name).symlink_to(each)
@@ -32,6 +33,12 @@ def newer(tmp_path_factory):
 @pytest.fixture(params=["system", "newer"])
 def either(request):
     return SYSTEM if request.param == "system" else request.getfixturevalue("newer")
+
+
+@pytest.fixture
+def quick(request):
+    """Where any will do: Debian's keeps a core busy for 0.2 s in each process that loads it."""
+    return request.getfixturevalue("newer") if NEWER.exists() else SYSTEM
 
 
 def test_fi_info_lists_it(either):
@@ -49,18 +56,20 @@ def test_the_example_runs_alone_and_in_a_job(tmp_path, either):
     assert not result.named("warning")
 
 
-@pytest.mark.parametrize("ranks", [1, 3, 17])
-def test_collectives_agree_with_the_model_and_the_queries(tmp_path, ranks):
-    run(tmp_path, "-n", ranks, program("fabric_model"), env=SYSTEM).assert_replayed()
+def test_collectives_agree_with_the_model_and_the_queries(tmp_path, either):
+    run(tmp_path, "-n", 3, program("fabric_model"), env=either).assert_replayed()
 
 
-def test_collectives_with_the_newer_libfabric(tmp_path, newer):
-    run(tmp_path, "-n", 6, program("fabric_model"), env={**newer, "FI_PROVIDER": "keel"}).assert_replayed()
+@pytest.mark.parametrize("ranks", [6, 17])
+def test_collectives_of_more_ranks(tmp_path, quick, ranks):
+    run(
+        tmp_path, "-n", ranks, program("fabric_model"), env={**quick, "FI_PROVIDER": "keel"}
+    ).assert_replayed()
 
 
-@pytest.mark.parametrize(("kind", "victim"), [(BROADCAST, 2), (ALLTOALL, 0), (REDUCE_SCATTER, 4)])
+@pytest.mark.parametrize(("kind", "victim"), [(BROADCAST, 2), (REDUCE_SCATTER, 0)])
 def test_a_death_within_a_collective_is_replayed(tmp_path, either, kind, victim):
-    words = ("-n", 5, program("fabric_model"), kind, victim, tmp_path / "died")
+    words = ("-n", 3, program("fabric_model"), kind, victim, tmp_path / "died")
     run(tmp_path, *words, env=either).assert_replayed(victim)
 
 
@@ -82,8 +91,8 @@ def test_objects_refuse_and_close(tmp_path, either):
 
 
 @pytest.mark.parametrize("scenario", ["ring", "vectors", "inject", "errors", "ports", "threads", "leave"])
-def test_messages(tmp_path, scenario):
-    run(tmp_path, "-n", 3, program("fabric_messages"), scenario, env=SYSTEM).assert_replayed()
+def test_messages(tmp_path, quick, scenario):
+    run(tmp_path, "-n", 3, program("fabric_messages"), scenario, env=quick).assert_replayed()
 
 
 @pytest.mark.parametrize("scenario", ["ring", "timeouts"])
