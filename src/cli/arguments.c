@@ -83,7 +83,7 @@ static enum keel_status read_words(struct keel_arguments *arguments, bool *help,
 
 int keel_cli_perform(const struct keel_command *command, char *const *words)
 {
-    struct keel_arguments arguments = {.command = command, .rest = words};
+    struct keel_arguments arguments = {.command = command, .words = words, .rest = words};
     struct keel_error why;
     bool help = false;
     assert(command->most_operands <= KEEL_MOST_OPERANDS);

@@ -25,6 +25,7 @@ struct keel_example {
 /* Points into the command line. */
 struct keel_arguments {
     const struct keel_command *command;
+    char *const *words;                       /* all that follow its name */
     const char *values[KEEL_MOST_OPTIONS];    /* for keel_cli_option */
     const char *operands[KEEL_MOST_OPERANDS]; /* NULL where none was given */
     char *const *rest;                        /* see `takes_rest` and `settings`; ends with NULL */
@@ -72,9 +73,16 @@ int keel_cli_help(const struct keel_command *command);
 /* Prints one line on standard error. Returns the exit status. */
 int keel_cli_refuse(const struct keel_error *why);
 
+/* If another build of Keel has written the store, and left a copy of itself there, hands the command to that.
+ */
+enum keel_status keel_cli_delegate(const struct keel_arguments *given, const char *path, const char *build,
+                                   struct keel_error *why);
+
 extern const struct keel_command keel_command_run, keel_command_resume;
 
 /* Not listed, since only keel run starts it. */
 int keel_cli_agent(char *const *words);
+/* Likewise, for keel replay. */
+int keel_cli_alone(char *const *words);
 
 #endif

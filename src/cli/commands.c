@@ -8,6 +8,8 @@ extern const struct keel_command keel_command_checkpoint;
 extern const struct keel_command keel_command_suspend;
 extern const struct keel_command keel_command_evacuate;
 extern const struct keel_command keel_command_report;
+extern const struct keel_command keel_command_replay;
+extern const struct keel_command keel_command_log;
 extern const struct keel_command keel_command_doctor;
 
 /* clang-format off */
@@ -19,6 +21,8 @@ const struct keel_command *const keel_commands[] = {
     &keel_command_suspend,
     &keel_command_evacuate,
     &keel_command_report,
+    &keel_command_replay,
+    &keel_command_log,
     &keel_command_doctor,
     NULL,
 };

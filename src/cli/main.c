@@ -4,6 +4,7 @@
 
 #include "cli/cli.h"
 #include "job/memory.h"
+#include "job/replay/replay.h"
 #include "job/settings_table.h"
 #include "job/spelling.h"
 
@@ -44,6 +45,8 @@ static int dispatch(char **argv)
         keel_fail(&why, KEEL_ERR_ARGUMENT, "no command was given; see keel --help");
         return keel_cli_refuse(&why);
     }
+    if (!strcmp(name, KEEL_ALONE_COMMAND))
+        return keel_cli_alone(argv + 2);
     if (!strcmp(name, "agent"))
         return keel_cli_agent(argv + 2);
     if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help"))

@@ -63,9 +63,10 @@ static enum keel_status read_resume(struct keel_settings *settings, char *const 
 }
 
 /* Returns only if this build is the one to resume the store, or on failure. */
-static enum keel_status delegate(const char *path, const char *build, char *const *words,
-                                 struct keel_error *why)
+enum keel_status keel_cli_delegate(const struct keel_arguments *given, const char *path, const char *build,
+                                   struct keel_error *why)
 {
+    char *const *words = given->words;
     char command[PATH_MAX];
     enum keel_status status = keel_store_delegate(path, build, command, why);
     if (status || !*command)
@@ -76,7 +77,7 @@ static enum keel_status delegate(const char *path, const char *build, char *cons
     char **arguments = calloc(count + 3, sizeof *arguments);
     if (arguments) {
         arguments[0] = command;
-        arguments[1] = "resume";
+        arguments[1] = (char *)given->command->name;
         memcpy(arguments + 2, words, count * sizeof *words);
         execv(command, arguments);
     }
@@ -137,7 +138,7 @@ static int resume_command(const struct keel_arguments *arguments)
     if (given.help)
         return keel_cli_help(&keel_command_resume);
     char build[PATH_MAX];
-    if (status || keel_find_build(build, &why) || delegate(path, build, words, &why) ||
+    if (status || keel_find_build(build, &why) || keel_cli_delegate(arguments, path, build, &why) ||
         open_store(path, build, given.quiet, &store, &why))
         return keel_cli_refuse(&why);
     return resume(store, words);

@@ -87,6 +87,11 @@ enum keel_status keel_image_restore(const char *path, const char *stand_ins,
 enum keel_status keel_image_check(const char *path, const char *stand_ins, char *executable,
                                   size_t executable_bytes, struct keel_error *why);
 
+/* For tools: names each file that the saved process had open or mapped for writing. */
+enum keel_status keel_image_each_written(const char *path, const char *stand_ins,
+                                         void (*visit)(void *context, const char *file), void *context,
+                                         struct keel_error *why);
+
 /* For launchers: call between fork and exec of a process that will restore this image. Its stack then has as
  * much room to grow, and its later mappings the same addresses, as in the saved process. */
 void keel_image_prepare_exec(const char *path);

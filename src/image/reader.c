@@ -252,3 +252,23 @@ enum keel_status keel_image_check(const char *path, const char *stand_ins, char 
     keel_reader_close(&reader);
     return status;
 }
+
+enum keel_status keel_image_each_written(const char *path, const char *stand_ins,
+                                         void (*visit)(void *context, const char *file), void *context,
+                                         struct keel_error *why)
+{
+    struct keel_reader reader;
+    const struct keel_image *image = &reader.image;
+    const enum keel_status status = keel_reader_open(&reader, path, stand_ins, why);
+    if (status == KEEL_OK) {
+        KEEL_TABLE_EACH(struct keel_image_descriptor, descriptor, &image->tables[KEEL_IMAGE_DESCRIPTORS])
+            if (descriptor->kind == KEEL_DESCRIPTOR_NAMED && (descriptor->flags & O_ACCMODE) != O_RDONLY)
+                visit(context, keel_image_text(image, descriptor->text));
+        KEEL_TABLE_EACH(struct keel_image_region, region, &image->tables[KEEL_IMAGE_REGIONS])
+            if (region->kind == KEEL_REGION_SHARED_FILE && region->flags & KEEL_REGION_MAY_WRITE &&
+                keel_image_file(image, region->file)->kind != KEEL_FILE_UNLINKED)
+                visit(context, keel_image_text(image, keel_image_file(image, region->file)->path));
+    }
+    keel_reader_close(&reader);
+    return status;
+}

@@ -57,6 +57,13 @@ enum keel_status keel_image_restore(const char *path, const char *stand_ins,
     return unsupported(why);
 }
 
+enum keel_status keel_image_each_written(const char *path, const char *stand_ins,
+                                         void (*visit)(void *context, const char *file), void *context,
+                                         struct keel_error *why)
+{
+    return unsupported(why);
+}
+
 enum keel_status keel_image_check(const char *path, const char *stand_ins, char *executable,
                                   size_t executable_bytes, struct keel_error *why)
 {

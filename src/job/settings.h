@@ -27,7 +27,7 @@ struct keel_settings {
     int protection;               /* enum keel_protection */
     int binding;                  /* enum keel_binding_policy */
     uint64_t log_limit_bytes, spill_limit_bytes, undo_limit_bytes, interval_ns; /* or KEEL_AUTOMATIC */
-    const char *store, *events;                                                 /* or NULL */
+    const char *store, *record, *events;                                        /* or NULL */
     const char *hosts, *hostfile, *spares, *launcher, *interface, *transport;   /* or NULL */
     uint64_t host_timeout_ns;                                                   /* or KEEL_AUTOMATIC */
     int ranks_per_host;                                                         /* or 0 */

@@ -276,6 +276,12 @@ enum keel_status keel_settings_check(const struct keel_settings *settings, struc
         if (!mark[1] || !strchr("rs%", mark[1]))
             return keel_fail(why, KEEL_ERR_ARGUMENT, "--tag-with knows %%r, %%s and %%%%, but not '%.2s'",
                              mark);
+    if (settings->record && settings->protection != KEEL_PROTECT_REPLAY)
+        return keel_fail(why, KEEL_ERR_ARGUMENT,
+                         "--record keeps the logs, and only --protect replay has any");
+    if (settings->record && settings->store && strcmp(settings->record, settings->store) != 0)
+        return keel_fail(why, KEEL_ERR_ARGUMENT,
+                         "the folder of --record is the job's store, so leave out --store");
     if (settings->protection == KEEL_PROTECT_NONE && settings->store)
         return keel_fail(why, KEEL_ERR_ARGUMENT, "--store is for checkpoints, and --protect none takes none");
     return check_collectives(settings, why);

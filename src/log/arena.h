@@ -61,7 +61,12 @@ struct keel_stream_head {
     _Atomic uint64_t read;
     /* The keeper's. Segments before `released` are in the spill, or older than the checkpoint. */
     _Atomic uint64_t released;
-    uint64_t first_spilt, last_spilt; /* offsets of struct keel_spilt, or 0 */
+    uint64_t first_spilt; /* the offset of a struct keel_spilt, or 0 */
+    union {
+        uint64_t last_spilt;
+        uint64_t trimmed_offset; /* until one is spilt: the reader's place in segment `released` at the
+                                    checkpoint */
+    };
     /* For keel_keeper_traffic: the records in sealed segments, by the writer; and all that the keeper has
      * told. */
     _Atomic uint64_t sealed_bytes;
@@ -79,6 +84,7 @@ struct keel_spilt {
     alignas(KEEL_LINE_BYTES) uint64_t identity;
     uint64_t next;                 /* offset of the stream's next one, or 0 */
     uint64_t used_bytes, checksum; /* of the segment */
+    uint64_t trimmed_offset;       /* in a stream's first */
 };
 
 /* How the arena's users reach the machine, or a simulation of it. */

@@ -151,6 +151,8 @@ static enum keel_status load_stream(struct loader *in)
             return status;
     }
     struct keel_stream_head *head = keel_arena_head(in->arena, in->rank, stream);
+    if (!head->first_spilt) /* else an archive has put older ones there */
+        head->trimmed_offset = head->read_offset;
     atomic_store(&head->released, saved.read);
     atomic_store(&head->read, saved.read);
     atomic_store(&head->opened, saved.opened);

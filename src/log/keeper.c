@@ -115,19 +115,18 @@ static enum keel_status write_spill(const struct keel_keeper *keeper, uint64_t o
     return keeper->spill.write(keeper->spill.context, offset, bytes, size, why);
 }
 
-/* Spills the stream's oldest segment, which is in `slot`. Nothing refers to the copy until it is whole. */
-static enum keel_status spill_segment(struct keel_keeper *keeper, int rank, int stream, uint32_t slot,
-                                      struct keel_error *why)
+/* Nothing refers to the copy until it is whole. */
+enum keel_status keel_keeper_shelve(struct keel_keeper *keeper, int rank, int stream, const char *segment,
+                                    size_t used, struct keel_error *why)
 {
     const struct keel_arena *arena = keeper->arena;
     struct keel_ledger *ledger = keel_arena_ledger(arena, rank);
     struct keel_stream_head *head = keel_arena_head(arena, rank, stream);
     const uint64_t ordinal = atomic_load(&head->released), at = keeper->spill_end;
-    const size_t used = keel_arena_slot(arena, rank, slot)->used_bytes;
     const struct keel_spilt label = {.identity = keel_segment_identity(stream, ordinal),
                                      .used_bytes = used,
-                                     .checksum =
-                                         keel_spilt_checksum(keel_arena_segment(arena, rank, slot), used)};
+                                     .trimmed_offset = head->first_spilt ? 0 : head->trimmed_offset,
+                                     .checksum = keel_spilt_checksum(segment, used)};
     const size_t total = sizeof label + keel_round_up(used, sizeof label);
     if (ledger->spilt_bytes + total > keeper->spill_limit_bytes)
         return keel_fail(why, KEEL_ERR_NO_SPACE, "the spill of rank %d is at its limit; raise --spill-limit",
@@ -135,8 +134,8 @@ static enum keel_status spill_segment(struct keel_keeper *keeper, int rank, int 
 
     enum keel_status status = write_spill(keeper, at, &label, sizeof label, why);
     if (!status)
-        status = write_spill(keeper, at + sizeof label, keel_arena_segment(arena, rank, slot), used, why);
-    if (!status && head->last_spilt)
+        status = write_spill(keeper, at + sizeof label, segment, used, why);
+    if (!status && head->first_spilt)
         status =
             write_spill(keeper, head->last_spilt + offsetof(struct keel_spilt, next), &at, sizeof at, why);
     if (status)
@@ -164,7 +163,9 @@ static enum keel_status spill_stream(struct keel_keeper *keeper, int rank, int s
         if (slot == KEEL_NO_SLOT)
             return keel_fail(why, KEEL_ERR_CORRUPT, "a segment is missing from the log of rank %d", rank);
         hint = atomic_load(&keel_arena_slot(arena, rank, slot)->next);
-        const enum keel_status status = spill_segment(keeper, rank, stream, slot, why);
+        const enum keel_status status =
+            keel_keeper_shelve(keeper, rank, stream, keel_arena_segment(arena, rank, slot),
+                               keel_arena_slot(arena, rank, slot)->used_bytes, why);
         if (status)
             return status;
         *moved_bytes += keel_slot_bytes(keel_arena_slot_size(arena, slot));
@@ -197,7 +198,8 @@ void keel_keeper_trim(struct keel_keeper *keeper)
         for (int stream = 0; stream < keel_arena_streams(arena); stream++) {
             struct keel_stream_head *head = keel_arena_head(arena, rank, stream);
             atomic_store(&head->released, atomic_load(&head->read));
-            head->first_spilt = head->last_spilt = 0;
+            head->first_spilt = 0;
+            head->trimmed_offset = head->read_offset;
         }
         keel_arena_ledger(arena, rank)->spilt_bytes = 0;
         atomic_store(&keel_arena_ledger(arena, rank)->starved, false);

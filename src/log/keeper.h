@@ -78,6 +78,10 @@ void keel_keeper_traffic(struct keel_keeper *keeper, void (*tell)(void *context,
 enum keel_status keel_keeper_spill(struct keel_keeper *keeper, int rank, const bool *replaying,
                                    uint64_t most_bytes, uint64_t *moved_bytes, struct keel_error *why);
 
+/* Puts a copy of the stream's oldest segment that is not released into the spill, and releases it. */
+enum keel_status keel_keeper_shelve(struct keel_keeper *keeper, int rank, int stream, const char *segment,
+                                    size_t used, struct keel_error *why);
+
 /* While all ranks are stopped: writes the rank's frames in flight, in order from offset 0. */
 enum keel_status keel_keeper_save(const struct keel_keeper *keeper, int rank, struct keel_sink file,
                                   struct keel_error *why);

@@ -79,6 +79,11 @@ enum keel_status keel_process_greet(const struct keel_papers *papers, bool *stop
     memcpy(keel_process.transport_name, message.text, sizeof keel_process.transport_name - 1);
     memcpy(keel_process.interface, message.interface, sizeof keel_process.interface - 1);
     keel_process.commons_fd = fds[KEEL_FD_COMMONS];
+    keel_process.alone = message.alone;
+    if (message.alone) {
+        syscall(SYS_close, keel_process.link_fd);
+        keel_process.link_fd = -1;
+    }
     if (fds[KEEL_FD_SPILL] >= 0)
         map_spill(fds[KEEL_FD_SPILL]);
     return keel_shm_attach(&keel_process.shm, fds[KEEL_FD_ARENA], papers->rank, why);
@@ -88,6 +93,8 @@ void keel_process_settle(void)
 {
     const struct keel_error *failure = &keel_process.engine.failure;
     const enum keel_engine_state state = keel_engine_settle(&keel_process.engine);
+    if (state == KEEL_ENGINE_BROKEN && keel_process.alone && !keel_process.caught_up)
+        keel_alone_halt(EXIT_FAILURE, "has diverged from its record: ", failure->text);
     if (state == KEEL_ENGINE_BROKEN && failure->status == KEEL_ERR_DIVERGED && !keel_process.caught_up)
         keel_agent_last_words((struct keel_link_message){.kind = KEEL_LINK_DIVERGED}, failure->text);
     if (state == KEEL_ENGINE_BROKEN)
@@ -254,8 +261,11 @@ void keel_rank_abort(int status, const char *reason)
     }
     if (keel_process.link_fd >= 0)
         keel_agent_last_words(message, reason);
+    status = status && !(status & 0xff) ? EXIT_FAILURE : status;
+    if (keel_process.alone)
+        keel_alone_halt(status, "aborted the job: ", reason);
     fprintf(stderr, "keel: rank %d: %s\n", keel_self.rank, reason);
-    _exit(status && !(status & 0xff) ? EXIT_FAILURE : status);
+    _exit(status);
 }
 
 struct parking {

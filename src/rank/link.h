@@ -75,6 +75,7 @@ struct keel_link_message {
     bool protect;                     /* WELCOME: the job takes checkpoints */
     bool stop_now;                    /* WELCOME: stop for the first checkpoint straight after CAUGHT_UP */
     bool networked;                   /* WELCOME: some rank is on another host */
+    bool alone;                       /* WELCOME: from keel replay, and the last message; see alone.c */
     char interface[16];               /* WELCOME: as in struct keel_transport_options, or empty */
     char text[KEEL_ERROR_TEXT_BYTES]; /* HELLO: KEEL_VERSION. WELCOME: the transport's name, or empty for any
                                        */

@@ -29,6 +29,7 @@ struct keel_process {
     size_t spill_bytes;
 
     bool joined, forked;
+    bool alone; /* under keel replay */
     bool protect, crowded;
     bool caught_up; /* and the agent has been told */
     bool may_exit, parked;
@@ -55,6 +56,10 @@ void keel_agent_send_bytes(const void *bytes, size_t size);
 void keel_agent_send(struct keel_link_message message, const char *text);
 void keel_agent_receive(struct keel_link_message *message, int fds[KEEL_LINK_MAX_FDS]);
 _Noreturn void keel_agent_last_words(struct keel_link_message message, const char *text);
+
+/* alone.c */
+_Noreturn void keel_alone_halt(int status, const char *what, const char *detail);
+void keel_alone_idle(void); /* a wait or a test has found nothing */
 
 /* join.c */
 enum keel_status keel_process_greet(const struct keel_papers *papers, bool *stop_now, struct keel_error *why);

@@ -69,6 +69,8 @@ void keel_idle(struct keel_idleness *idleness)
             relax();
         return;
     }
+    if (KEEL_UNLIKELY(keel_process.alone))
+        keel_alone_idle();
     const uint64_t now_ns = keel_now_ns();
     if (!idleness->since_ns) {
         idleness->since_ns = now_ns;
@@ -133,6 +135,8 @@ void keel_rank_wait_request(struct keel_request *request)
 static void after_empty_test(void)
 {
     static unsigned empty_tests;
+    if (KEEL_UNLIKELY(keel_process.alone))
+        keel_alone_idle();
     if (KEEL_UNLIKELY(keel_process.polls_providers))
         keel_collectives_poll();
     if (keel_process.caught_up && (keel_process.crowded || ++empty_tests % EMPTY_TESTS_PER_YIELD == 0))

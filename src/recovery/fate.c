@@ -30,6 +30,7 @@ static int failure_status(int status)
 static void give_up(struct keel_recovery *recovery, int rank, const char *what, enum keel_outcome outcome,
                     int status)
 {
+    recovery->culprit = rank;
     keel_recovery_tell(recovery, KEEL_ACTION_SAY, rank, "%s; ending the job", what);
     keel_recovery_end(recovery, outcome, status);
 }
@@ -173,6 +174,7 @@ void keel_fate_aborted(struct keel_recovery *recovery, const struct keel_event *
         keel_fate_diverged(recovery, event->rank, reason);
         return;
     }
+    recovery->culprit = event->rank;
     keel_recovery_tell(recovery, KEEL_ACTION_SAY, event->rank, "aborted the job: %s", reason);
     keel_recovery_end(recovery, KEEL_OUTCOME_ENDED, failure_status(event->status));
 }
@@ -267,6 +269,7 @@ void keel_fate_killed(struct keel_recovery *recovery, const struct keel_event *e
     keel_signal_name(event->signal, name);
     snprintf(what, sizeof what, "was killed by %s%s", name, event->by_keel ? " (--kill)" : "");
     keel_recovery_tell(recovery, KEEL_ACTION_DIED, event->rank, "%s", name);
+    recovery->crashed = !recoverable && state != KEEL_RANK_REPLAYING;
     if (recoverable)
         recover(recovery, state, event, what);
     else if (state == KEEL_RANK_REPLAYING)

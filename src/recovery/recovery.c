@@ -15,6 +15,7 @@ enum keel_status keel_recovery_init(struct keel_recovery *recovery, const struct
         .config = *config,
         .ranks = calloc((size_t)config->ranks, sizeof *recovery->ranks),
         .count[KEEL_RANK_GONE] = config->ranks,
+        .culprit = KEEL_ALL_RANKS,
         .wind_up_ns = KEEL_NEVER,
         .checkpoint = config->checkpoint,
         .first_tried = config->checkpoint > 0,

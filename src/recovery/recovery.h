@@ -184,6 +184,8 @@ struct keel_recovery {
     enum keel_job_phase phase;
     enum keel_outcome outcome;
     int status;
+    int culprit;  /* the rank whose own fault has ended the job, or KEEL_ALL_RANKS */
+    bool crashed; /* ... by a signal */
     uint64_t now_ns;
     struct keel_actions *actions; /* during a step */
 

@@ -130,7 +130,8 @@ def test_fault_of_the_program_ends_the_job(tmp_path, order, status, said):
     assert f"rank 1 on {os.uname().nodename} {said}" in result.stderr
     assert not result.named("started", incarnation=2)
     assert not any(is_alive(e["pid"]) for e in result.named("started"))
-    assert not list(job.temporary.iterdir())
+    kept = [event["store"] for event in result.named("recorded")]
+    assert [str(path) for path in job.temporary.iterdir()] == kept and len(kept) == ("raise" in order)
 
 
 @pytest.mark.parametrize("deed", ["exit", "quit"])

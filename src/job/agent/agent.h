@@ -124,6 +124,9 @@ enum keel_status keel_agent_unwrap(struct keel_agent *agent, int rank, const cha
 /* Logs. */
 
 struct keel_keeper *keel_agent_keeper(struct keel_agent *agent); /* NULL while there are no logs */
+/* As keel_archive_write. */
+enum keel_status keel_agent_archive(struct keel_agent *agent, int rank, struct keel_sink file,
+                                    struct keel_error *why);
 int keel_agent_commons(const struct keel_agent *agent);
 
 #endif

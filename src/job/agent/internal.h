@@ -136,6 +136,7 @@ void keel_seats_reap(struct keel_agent *agent);
 enum keel_status keel_launch(struct keel_seat *seat, const char *image, struct keel_error *why);
 void keel_origin_note_program(struct keel_seat *seat, pid_t pid);
 void keel_origin_note_surroundings(struct keel_seat *seat, pid_t pid);
+void keel_origin_load(struct keel_origin *origin, struct keel_reader *from);
 void keel_origin_fini(struct keel_origin *origin);
 
 /* pipes.c */

@@ -256,7 +256,11 @@ void keel_agent_save_origin(const struct keel_agent *agent, int rank, struct kee
 
 void keel_agent_load_origin(struct keel_agent *agent, int rank, struct keel_reader *from)
 {
-    struct keel_origin *origin = &agent->seats[rank].origin;
+    keel_origin_load(&agent->seats[rank].origin, from);
+}
+
+void keel_origin_load(struct keel_origin *origin, struct keel_reader *from)
+{
     keel_origin_fini(origin);
     origin->executable = keel_reader_text(from);
     origin->folder = keel_reader_text(from);

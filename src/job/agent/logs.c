@@ -7,6 +7,7 @@
 
 #include "job/agent/internal.h"
 #include "job/descriptor.h"
+#include "log/archive.h"
 
 /* A few milliseconds of writing, between which the event loop runs. */
 #define SLICE_BYTES (8 * KEEL_MIB)
@@ -108,6 +109,22 @@ enum keel_status keel_agent_renew(struct keel_agent *agent, const struct keel_ag
 struct keel_keeper *keel_agent_keeper(struct keel_agent *agent)
 {
     return agent->shm.arena.base ? &agent->keeper : NULL;
+}
+
+enum keel_status keel_agent_archive(struct keel_agent *agent, int rank, struct keel_sink file,
+                                    struct keel_error *why)
+{
+    const int fd = agent->config.spill_fd;
+    const off_t bytes = fd >= 0 ? lseek(fd, 0, SEEK_END) : 0;
+    char *spill = bytes > 0 ? mmap(NULL, (size_t)bytes, PROT_READ, MAP_SHARED, fd, 0) : NULL;
+    if (spill == MAP_FAILED)
+        return keel_fail(why, KEEL_ERR_NO_MEMORY, "cannot map the spill: %s", strerror(errno));
+    const struct keel_shelf shelf = {
+        .arena = &agent->shm.arena, .spill = spill, .spill_bytes = spill ? (size_t)bytes : 0};
+    const enum keel_status status = keel_archive_write(&agent->keeper, shelf, rank, file, why);
+    if (spill)
+        munmap(spill, (size_t)bytes);
+    return status;
 }
 
 int keel_agent_commons(const struct keel_agent *agent)

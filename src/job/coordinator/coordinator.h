@@ -105,6 +105,10 @@ void keel_exposure_begin(struct keel_coordinator *job);
 void keel_exposure_note_changes(struct keel_coordinator *job);
 void keel_exposure_look(struct keel_coordinator *job);
 
+/* record.c: for keel replay. The first returns whether the store now has a record. */
+bool keel_record_keep(struct keel_coordinator *job);
+void keel_record_announce(struct keel_coordinator *job, const char *path);
+
 /* user.c: signals and drills. */
 void keel_user_listen(struct keel_coordinator *job);
 void keel_user_close(struct keel_coordinator *job);

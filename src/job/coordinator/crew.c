@@ -6,6 +6,7 @@
 #include "job/descriptor.h"
 #include "job/program.h"
 #include "job/resources.h"
+#include "job/store/record.h"
 
 static int muster(struct keel_coordinator *job, char *const *command, struct keel_error *why)
 {
@@ -159,6 +160,18 @@ static void unwrap(struct keel_coordinator *job)
     }
 }
 
+static enum keel_status record(struct keel_coordinator *job, json_t *hosts, struct keel_error *why)
+{
+    enum keel_status status = KEEL_OK;
+    for (int rank = 0, fd = -1; rank < job->settings.ranks && !status; rank++, keel_close(&fd)) {
+        json_array_append_new(hosts, json_integer(0));
+        status = keel_store_record_file(job->store, rank, &fd, why);
+        if (!status)
+            status = keel_agent_archive(job->agent, rank, keel_record_sink(&fd), why);
+    }
+    return status;
+}
+
 static void save_ranks(const struct keel_coordinator *job, struct keel_buffer *to)
 {
     for (int rank = 0; rank < job->settings.ranks; rank++) {
@@ -194,6 +207,7 @@ const struct keel_crew keel_own_crew = {
     .save = save,
     .gather = gather,
     .unwrap = unwrap,
+    .record = record,
     .save_ranks = save_ranks,
     .load_ranks = load_ranks,
 };

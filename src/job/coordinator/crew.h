@@ -4,6 +4,8 @@
 #ifndef KEEL_JOB_COORDINATOR_CREW_H
 #define KEEL_JOB_COORDINATOR_CREW_H
 
+#include <jansson.h>
+
 #include "job/agent/agent.h"
 
 struct keel_coordinator;
@@ -39,6 +41,10 @@ struct keel_crew {
     enum keel_status (*gather)(struct keel_coordinator *job, struct keel_error *why);
     /* keel_agent_unwrap for every rank. */
     void (*unwrap)(struct keel_coordinator *job);
+
+    /* When the job is over: fills the files of the store's record, and appends each rank's host to `hosts`.
+     */
+    enum keel_status (*record)(struct keel_coordinator *job, json_t *hosts, struct keel_error *why);
 
     /* Each rank's host as a number, and its origin as bytes. Either crew can load what the other saved. */
     void (*save_ranks)(const struct keel_coordinator *job, struct keel_buffer *to);

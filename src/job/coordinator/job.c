@@ -11,6 +11,7 @@
 #include "job/coordinator/coordinator.h"
 #include "job/environment.h"
 #include "job/fleet/fleet.h"
+#include "job/store/record.h"
 
 enum { FAILURE = 1, USAGE = 2, LAST_OUTPUT_PATIENCE_MS = 1000 };
 
@@ -45,7 +46,10 @@ static enum keel_status create_store(struct keel_coordinator *job, char *const *
                                   ? keel_find_build(build, why)
                                   : keel_fail(why, KEEL_ERR_NO_MEMORY, "too little memory to start a job");
     if (!status)
-        status = keel_store_create(job->settings.store, &description, build, &job->store, why);
+        status = keel_store_create(given.record ? given.record : given.store, &description, build,
+                                   &job->store, why);
+    if (!status && given.record)
+        keel_store_want_record(job->store);
     keel_settings_free_lasting(&lasting);
     return status;
 }
@@ -166,7 +170,6 @@ static bool is_worth_keeping(const struct keel_coordinator *job)
 static int finish_output(struct keel_coordinator *job, int status)
 {
     const bool suspended = job->recovery.outcome == KEEL_OUTCOME_SUSPENDED;
-    ev_prepare_stop(job->loop, &job->before_sleep);
     job->crew->dismiss(job, job->any_started && job->recovery.outcome == KEEL_OUTCOME_COMPLETED);
     if (job->recovery.outcome == KEEL_OUTCOME_COMPLETED)
         keel_output_check_complete(&job->output);
@@ -188,13 +191,21 @@ static int take_down(struct keel_coordinator *job, int status)
     keel_news_note_peak(job);
     keel_gauges_end(job);
     keel_clients_stop_listening(job);
+    ev_prepare_stop(job->loop, &job->before_sleep);
+    const bool recorded = keel_record_keep(job);
     status = finish_output(job, status);
     const bool keep = job->store && is_worth_keeping(job);
-    if (keep)
+    if (keep || recorded)
         snprintf(path, sizeof path, "%s", keel_store_info(job->store)->path);
     ev_io_stop(job->loop, &job->undo_requests);
     keel_undo_close(job->undo);
-    keel_store_close(job->store, keep ? KEEL_STORE_KEPT : KEEL_STORE_FINISHED, status);
+    keel_store_close(job->store,
+                     keep       ? KEEL_STORE_KEPT
+                     : recorded ? KEEL_STORE_RECORDED
+                                : KEEL_STORE_FINISHED,
+                     status);
+    if (recorded)
+        keel_record_announce(job, path);
     keel_news_finish(job, status, keep ? path : NULL);
     keel_console_flush(&job->console, LAST_OUTPUT_PATIENCE_MS);
 
@@ -257,6 +268,8 @@ static int coordinate(const struct keel_settings *settings, char *const *command
     }
     keel_news_begin(&job);
     keel_gauges_begin(&job, command);
+    if (store)
+        keel_store_drop_record(store); /* the files and the logs are about to change */
     keel_steps_begin(&job);
     while (job.recovery.phase != KEEL_JOB_OVER)
         ev_run(job.loop, EVRUN_ONCE);

@@ -175,7 +175,10 @@ static void hear(struct keel_host *host, struct keel_note note, struct keel_read
         keel_undo_from_host(job->undo, host->number, body->bytes, body->size);
         break;
     default:
-        keel_fleet_take_piece(host, note, body);
+        if (note.kind == KEEL_NOTE_LOG || (note.kind == KEEL_NOTE_SPOILT && fleet->logs_awaited))
+            keel_fleet_take_log(host, note, body);
+        else
+            keel_fleet_take_piece(host, note, body);
     }
 }
 
@@ -240,6 +243,7 @@ const struct keel_crew keel_far_crew = {
     .save = keel_fleet_save,
     .gather = keel_fleet_gather,
     .unwrap = unwrap,
+    .record = keel_fleet_record,
     .save_ranks = keel_fleet_save_ranks,
     .load_ranks = keel_fleet_load_ranks,
 };

@@ -76,7 +76,8 @@ struct keel_fleet {
     int failure_status;
     struct keel_error failure;
 
-    int commons; /* all hosts' in one, while a checkpoint is saved */
+    int commons;      /* all hosts' in one, while a checkpoint is saved */
+    int logs_awaited; /* for the record; `failure` then says what has gone wrong */
     ev_io input;
     uint64_t forwarded_bytes, read_bytes; /* of the input of rank 0's present incarnation */
 };
@@ -125,6 +126,10 @@ enum keel_status keel_fleet_renew(struct keel_coordinator *job, bool stop_now, s
 enum keel_status keel_fleet_start(struct keel_coordinator *job, int rank, struct keel_error *why);
 void keel_fleet_save_ranks(const struct keel_coordinator *job, struct keel_buffer *to);
 void keel_fleet_load_ranks(struct keel_coordinator *job, struct keel_reader *from);
+
+/* record.c */
+enum keel_status keel_fleet_record(struct keel_coordinator *job, json_t *hosts, struct keel_error *why);
+void keel_fleet_take_log(struct keel_host *host, struct keel_note note, const struct keel_reader *body);
 
 /* loss.c: hosts that go, and where their ranks go. */
 void keel_fleet_begin_rounds(struct keel_fleet *fleet);

@@ -30,6 +30,7 @@ enum keel_note_kind {
     KEEL_NOTE_IMAGE_STORED,  /* in place of all pieces, if it has been written to the store: the size */
     KEEL_NOTE_FRAMES_STORED, /* the same */
     KEEL_NOTE_GOODBYE,       /* ; why. Its ranks are dead */
+    KEEL_NOTE_LOG,           /* a piece, as below, of a rank's archive */
 
     /* From the coordinator. */
     KEEL_NOTE_SETUP, /* ; a struct keel_setup, then as texts the contact for heartbeats, the transport and the
@@ -41,6 +42,7 @@ enum keel_note_kind {
     KEEL_NOTE_UNWRAP,
     KEEL_NOTE_MAY_EXIT, /* 1 or 0, of a rank on another host */
     KEEL_NOTE_INPUT,    /* rank 0's incarnation; bytes, or none at the end */
+    KEEL_NOTE_RECORD,   /* the job is over: send the logs */
     KEEL_NOTE_FINISH,   /* whether to wait for the last output */
 
     /* Both ways. */

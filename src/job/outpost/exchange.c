@@ -201,6 +201,9 @@ void keel_outpost_hear(struct keel_outpost *outpost, struct keel_note note, stru
     case KEEL_NOTE_SAVE:
         keel_parts_save(outpost, note.number, body);
         break;
+    case KEEL_NOTE_RECORD:
+        keel_outpost_send_logs(outpost);
+        break;
     case KEEL_NOTE_UNWRAP:
         unwrap(outpost);
         break;

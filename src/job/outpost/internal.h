@@ -85,6 +85,9 @@ enum keel_status keel_parts_take(struct keel_outpost *outpost, struct keel_note 
                                  const struct keel_reader *body, struct keel_error *why);
 void keel_parts_image_path(const struct keel_outpost *outpost, int rank, char path[PATH_MAX]);
 
+/* record.c */
+void keel_outpost_send_logs(struct keel_outpost *outpost);
+
 /* inlet.c */
 enum keel_status keel_inlet_open(struct keel_outpost *outpost, uint64_t incarnation, struct keel_error *why);
 void keel_inlet_take(struct keel_outpost *outpost, uint64_t incarnation, const struct keel_reader *body);

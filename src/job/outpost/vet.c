@@ -51,6 +51,8 @@ bool keel_outpost_expects(struct keel_outpost *outpost, struct keel_note note, c
         return faulty || (has_logs && keel_outpost_has(outpost, note.rank));
     case KEEL_NOTE_SAVE:
         return has_logs && outpost->relay;
+    case KEEL_NOTE_RECORD:
+        return has_logs;
     case KEEL_NOTE_FILES:
         return outpost->relay;
     case KEEL_NOTE_FRAMES:

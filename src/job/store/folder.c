@@ -19,6 +19,7 @@ enum {
     KEEP_UNUSABLE_SECONDS = 60,           /* without a checkpoint; long enough for its maker to lock it */
     KEEP_FIRST_SECONDS = 60 * 60,         /* with only the checkpoint of MPI_Init, which holds no work */
     KEEP_WORK_SECONDS = 7 * 24 * 60 * 60, /* with a later one */
+    KEEP_RECORD_SECONDS = 24 * 60 * 60,   /* of a job that has crashed, and would again */
 };
 
 static bool is_checkpoint_file(const char *name)
@@ -31,7 +32,7 @@ static bool is_payload(const char *name)
 {
     return is_checkpoint_file(name) || strcmp(name, KEEL_STORE_BUILD) == 0 ||
            strcmp(name, KEEL_STORE_UNDO) == 0 || strcmp(name, KEEL_STORE_SPILL) == 0 ||
-           strcmp(name, KEEL_MANIFEST_DRAFT) == 0;
+           strcmp(name, KEEL_STORE_RECORD) == 0 || strcmp(name, KEEL_MANIFEST_DRAFT) == 0;
 }
 
 static enum keel_status enter(struct keel_folder *folder, const char *path, struct keel_error *why)
@@ -48,10 +49,10 @@ static enum keel_status enter(struct keel_folder *folder, const char *path, stru
 }
 
 /* A record lock, since it ends with this process even if a child has inherited the descriptor. */
-static enum keel_status lock(struct keel_folder *folder, int create, struct keel_error *why)
+static enum keel_status lock(struct keel_folder *folder, int flags, struct keel_error *why)
 {
-    folder->lock_fd =
-        openat(folder->fd, KEEL_STORE_LOCK, O_RDWR | O_NOFOLLOW | O_CLOEXEC | create, KEEL_PRIVATE_FILE);
+    const bool create = flags & O_CREAT;
+    folder->lock_fd = openat(folder->fd, KEEL_STORE_LOCK, flags | O_NOFOLLOW | O_CLOEXEC, KEEL_PRIVATE_FILE);
     if (folder->lock_fd < 0 && errno == ENOENT && !create)
         return keel_fail(why, KEEL_ERR_ARGUMENT, "%s is not a Keel store: it has no " KEEL_STORE_LOCK,
                          folder->path);
@@ -63,21 +64,22 @@ static enum keel_status lock(struct keel_folder *folder, int create, struct keel
         return keel_fail(why, KEEL_ERR_ARGUMENT, "the store %s belongs to another user (uid %u)",
                          folder->path, (unsigned)status.st_uid);
 
-    struct flock whole = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+    struct flock whole = {.l_type = flags == O_RDONLY ? F_RDLCK : F_WRLCK, .l_whence = SEEK_SET};
     if (fcntl(folder->lock_fd, F_SETLK, &whole) == 0)
         return KEEL_OK;
     if (errno != EAGAIN && errno != EACCES)
         return keel_fail_file(why, "lock", folder->path, KEEL_STORE_LOCK);
     if (fcntl(folder->lock_fd, F_GETLK, &whole) == 0 && whole.l_pid > 0)
-        return keel_fail(why, KEEL_ERR_BUSY, "the store %s is in use by a running job (process %d)",
-                         folder->path, (int)whole.l_pid);
+        return keel_fail(why, KEEL_ERR_BUSY, "the store %s is in use by %s (process %d)", folder->path,
+                         whole.l_type == F_RDLCK ? "a replay" : "a running job", (int)whole.l_pid);
     return keel_fail(why, KEEL_ERR_BUSY, "the store %s is in use by a running job", folder->path);
 }
 
-enum keel_status keel_folder_open(struct keel_folder *folder, const char *path, struct keel_error *why)
+enum keel_status keel_folder_open(struct keel_folder *folder, const char *path, bool shared,
+                                  struct keel_error *why)
 {
     enum keel_status status = enter(folder, path, why);
-    return status != KEEL_OK ? status : lock(folder, 0, why);
+    return status != KEEL_OK ? status : lock(folder, shared ? O_RDONLY : O_RDWR, why);
 }
 
 void keel_folder_close(struct keel_folder *folder)
@@ -134,6 +136,8 @@ static time_t seconds_to_keep(int fd, const char *path)
     json_decref(content);
     if (named)
         return LONG_MAX;
+    if (faccessat(fd, KEEL_STORE_RECORD, F_OK, 0) == 0)
+        return KEEP_RECORD_SECONDS;
     return checkpoint > 1 ? KEEP_WORK_SECONDS : KEEP_FIRST_SECONDS;
 }
 
@@ -153,7 +157,7 @@ static bool sweep_entry(void *parent_path, int parent, const char *name)
     /* Judged before it is locked, so that a sweep never makes keel resume find a store in use. */
     struct keel_folder stale = {.fd = -1, .lock_fd = -1};
     if (enter(&stale, path, NULL) == KEEL_OK && age >= seconds_to_keep(stale.fd, path) &&
-        lock(&stale, 0, NULL) == KEEL_OK)
+        lock(&stale, O_RDWR, NULL) == KEEL_OK)
         keel_folder_remove(&stale);
     keel_folder_close(&stale);
     return true;
@@ -184,7 +188,7 @@ enum keel_status keel_folder_make_default(struct keel_folder *folder, struct kee
                          strerror(errno));
     enum keel_status status = enter(folder, path, why);
     if (status == KEEL_OK)
-        status = lock(folder, O_CREAT, why);
+        status = lock(folder, O_RDWR | O_CREAT, why);
     if (status != KEEL_OK)
         keel_remove_tree(AT_FDCWD, path);
     return status;
@@ -282,7 +286,7 @@ enum keel_status keel_folder_make_named(struct keel_folder *folder, const char *
     if (!is_store)
         status = check_reusable(folder, why);
     if (status == KEEL_OK)
-        status = lock(folder, is_store ? 0 : O_CREAT, why);
+        status = lock(folder, is_store ? O_RDWR : O_RDWR | O_CREAT, why);
     if (status == KEEL_OK)
         status = check_reusable(folder, why);
     if (status != KEEL_OK)

@@ -10,6 +10,7 @@
 #define KEEL_STORE_BUILD "build"
 #define KEEL_STORE_UNDO "undo"
 #define KEEL_STORE_SPILL "spill"
+#define KEEL_STORE_RECORD "record"
 
 struct keel_folder {
     int fd, lock_fd;          /* start them at -1 */
@@ -24,8 +25,9 @@ enum keel_status keel_folder_make_default(struct keel_folder *folder, struct kee
 /* Makes and locks `path`. If it exists, it is left untouched unless it holds nothing worth keeping. */
 enum keel_status keel_folder_make_named(struct keel_folder *folder, const char *path, struct keel_error *why);
 
-/* Locks an existing store of this user's. */
-enum keel_status keel_folder_open(struct keel_folder *folder, const char *path, struct keel_error *why);
+/* Locks an existing store of this user's: with `shared`, only against those who would change it. */
+enum keel_status keel_folder_open(struct keel_folder *folder, const char *path, bool shared,
+                                  struct keel_error *why);
 
 void keel_folder_close(struct keel_folder *folder);
 

@@ -93,10 +93,10 @@ enum keel_status keel_store_create(const char *path, const struct keel_store_job
                      store);
 }
 
-static enum keel_status lock_and_read(struct keel_store *store, const char *path, int *format,
+static enum keel_status lock_and_read(struct keel_store *store, const char *path, bool shared, int *format,
                                       struct keel_error *why)
 {
-    enum keel_status status = keel_folder_open(&store->folder, path, why);
+    enum keel_status status = keel_folder_open(&store->folder, path, shared, why);
     if (status == KEEL_OK)
         status = keel_manifest_read(store->folder.fd, store->folder.path, &store->manifest, format, why);
     if (status != KEEL_OK)
@@ -121,8 +121,7 @@ static enum keel_status choose_build(const struct keel_store *store, const char 
                                      char command[PATH_MAX], struct keel_error *why)
 {
     json_t *seals = json_object_get(store->manifest, "build");
-    if (store->info.finished || json_object_size(seals) == 0 ||
-        keel_build_verify(build, seals, NULL) == KEEL_OK)
+    if (json_object_size(seals) == 0 || keel_build_verify(build, seals, NULL) == KEEL_OK)
         return KEEL_OK;
     char copy[PATH_MAX];
     snprintf(copy, sizeof copy, "%s/" KEEL_STORE_BUILD, store->folder.path);
@@ -140,7 +139,7 @@ enum keel_status keel_store_delegate(const char *path, const char *build, char c
     if (!store)
         return no_memory(why);
     int format;
-    enum keel_status status = lock_and_read(store, path, &format, why);
+    enum keel_status status = lock_and_read(store, path, true, &format, why);
     if (status == KEEL_OK)
         status = choose_build(store, build, command, why);
     destroy(store);
@@ -169,20 +168,44 @@ static enum keel_status decode(struct keel_store *store, int format, struct keel
     return KEEL_OK;
 }
 
-enum keel_status keel_store_open(const char *path, const char *build, struct keel_store **store,
-                                 struct keel_error *why)
+/* With no `build`, it is only to be read. */
+static enum keel_status open_existing(const char *path, const char *build, struct keel_store **store,
+                                      struct keel_error *why)
 {
     struct keel_store *opened = *store = new_store();
     if (!opened)
         return no_memory(why);
     opened->spare_unknown = true;
     int format;
-    enum keel_status status = lock_and_read(opened, path, &format, why);
+    enum keel_status status = lock_and_read(opened, path, !build, &format, why);
     if (status == KEEL_OK)
         status = decode(opened, format, why);
-    if (status == KEEL_OK && !opened->info.finished && opened->info.checkpoint > 0)
+    if (status == KEEL_OK && build && !opened->info.finished && opened->info.checkpoint > 0)
         status = keel_store_verify(opened, build, why);
     return hand_over(opened, status, store);
+}
+
+enum keel_status keel_store_open(const char *path, const char *build, struct keel_store **store,
+                                 struct keel_error *why)
+{
+    return open_existing(path, build, store, why);
+}
+
+enum keel_status keel_store_inspect(const char *path, struct keel_store **store, struct keel_error *why)
+{
+    return open_existing(path, NULL, store, why);
+}
+
+void keel_store_leave(struct keel_store *store)
+{
+    if (store)
+        destroy(store);
+}
+
+static bool finish_recorded(struct keel_store *store, int status)
+{
+    return json_object_set_new(store->manifest, "status", json_integer(status)) == 0 &&
+           write_synced_manifest(store, NULL) == KEEL_OK;
 }
 
 static void finish_named(struct keel_store *store, int status)
@@ -201,6 +224,8 @@ void keel_store_close(struct keel_store *store, enum keel_store_end end, int sta
 {
     if (!store)
         return;
+    if (end == KEEL_STORE_RECORDED)
+        end = finish_recorded(store, status) ? KEEL_STORE_KEPT : KEEL_STORE_FINISHED;
     if (!store->info.named && (end == KEEL_STORE_FINISHED || store->info.checkpoint == 0))
         keel_folder_remove(&store->folder);
     else if (end == KEEL_STORE_FINISHED && !store->info.finished)

@@ -54,9 +54,14 @@ enum keel_status keel_store_delegate(const char *path, const char *build, char c
 enum keel_status keel_store_open(const char *path, const char *build, struct keel_store **store,
                                  struct keel_error *why);
 
+/* Opens a store only to read it, beside others who do, and checks just its manifest. */
+enum keel_status keel_store_inspect(const char *path, struct keel_store **store, struct keel_error *why);
+void keel_store_leave(struct keel_store *store); /* one that was opened so; may be NULL */
+
 enum keel_store_end {
     KEEL_STORE_FINISHED, /* the job is over for good: removes a default store, and empties a named one */
     KEEL_STORE_KEPT,     /* suspended or stopped: keel resume can go on */
+    KEEL_STORE_RECORDED, /* the job is over for good, but all stays for keel replay */
 };
 
 /* Call when no rank is left. Frees `store`, which may be NULL. `status` is recorded if FINISHED. */

@@ -63,6 +63,8 @@ void keel_files_write_address(char address[KEEL_FILES_ADDRESS_BYTES])
 void keel_files_take_address(const char address[KEEL_FILES_ADDRESS_BYTES])
 {
     char *inherited = getenv(KEEL_ENV_FILES);
+    if (!*address) /* under keel replay, where no change lasts */
+        job.standing = UNPROTECTED;
     if (inherited && strcmp(inherited, address) != 0 && strlen(inherited) == strlen(address))
         stpcpy(inherited, address);
     memcpy(job.address.sun_path + 1, address, KEEL_FILES_ADDRESS_BYTES);
