@@ -141,7 +141,7 @@ def test_no_library_of_libfabrics_catches_sigterm(tmp_path):
 
 
 @pytest.mark.skipif(bool(obstacle()), reason=str(obstacle()))
-@pytest.mark.parametrize(("transport", "providers"), [("ucx", "keel"), ("ofi", "keel,tcp,ofi_rxm")])
+@pytest.mark.parametrize(("transport", "providers"), [("ucx", "keel"), ("ofi", "keel,tcp,net")])
 def test_on_two_hosts(tmp_path, tmp_path_factory, transport, providers):
     """With ofi, the program and the transport share one libfabric."""
     words = ("--hosts", "one:2,two:2", "--transport", transport, *LINGER)
