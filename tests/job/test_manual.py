@@ -23,15 +23,10 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *DOCS]
 SHORT = f"'{BUILD}/examples/heat' 64 200"
 GATED = f"'{STEERED}' {STEPS} 64 0:5:gate"
 
-# A reader types the next command once the job has begun, and the job is still running then.
+# For a job in the background: it has begun by the end of a sleep, and lasts until it is resumed.
 READER = """
-keel() {
-    case $1 in
-    status | checkpoint | suspend) until [ -e 5.0 ]; do kill -0 $!; sleep 0.02; done ;;
-    resume) touch 5.open ;;
-    esac
-    command keel "$@"
-}
+sleep() { until [ -e 5.0 ]; do kill -0 $!; command sleep 0.02; done; }
+keel() { [ "$1" != resume ] || touch 5.open; command keel "$@"; }
 """
 
 
