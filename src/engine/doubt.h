@@ -2,8 +2,8 @@
  * neither. Time passes in periods, and only while the rank is inside Keel.
  *
  * Once a line has been quiet or unanswered for a while, its sender asks whether everything has arrived, and
- * goes on asking until the receiver says so, or asks for it again. Questions are numbered, so that a late
- * answer does not vouch for later frames. */
+ * goes on asking until the receiver says so, or asks for it again. An answer gives the receiver's place,
+ * so that a late one does not vouch for later frames. */
 #ifndef KEEL_ENGINE_DOUBT_H
 #define KEEL_ENGINE_DOUBT_H
 
@@ -13,9 +13,7 @@
 enum { KEEL_FIRST_QUESTION_PERIOD = 2, KEEL_PERIODS_PER_QUESTION = 4, KEEL_SILENT_PERIODS = 4 };
 
 struct keel_doubt {
-    bool open; /* the peer has not said that it has everything */
-    bool asked;
-    uint8_t question;
+    bool open;                   /* the peer has not said that it has everything */
     unsigned quiet_periods;      /* since the last frame was written */
     unsigned unheard_periods;    /* since the last packet came */
     unsigned unanswered_periods; /* those of them in which it was open */
@@ -23,8 +21,6 @@ struct keel_doubt {
 
 static inline void keel_doubt_raise(struct keel_doubt *doubt)
 {
-    doubt->question += doubt->asked;
-    doubt->asked = false;
     doubt->open = true;
     doubt->quiet_periods = 0;
 }
@@ -32,11 +28,6 @@ static inline void keel_doubt_raise(struct keel_doubt *doubt)
 static inline void keel_doubt_hear(struct keel_doubt *doubt)
 {
     doubt->unheard_periods = doubt->unanswered_periods = 0;
-}
-
-static inline void keel_doubt_settle(struct keel_doubt *doubt, uint8_t question)
-{
-    doubt->open &= !doubt->asked || question != doubt->question;
 }
 
 /* A period has passed. Returns whether to ask now. */

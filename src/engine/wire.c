@@ -22,8 +22,10 @@ struct header {
     uint64_t ordinal; /* of the body's segment */
     uint32_t offset;  /* of the body in it */
     uint16_t flags;
-    uint8_t question, answered; /* the numbers of a FLAG_CHECK, and of the one that FLAG_WHOLE answers */
-    uint64_t credit;            /* for the opposite channel: the segments that have been taken whole */
+    /* The sender's place in the opposite channel: the lines taken of a segment, and the segments taken whole.
+     */
+    uint16_t credit_lines;
+    uint64_t credit;
 };
 
 _Static_assert(sizeof(struct header) == KEEL_PACKET_HEADER_BYTES, "the header is all of a packet's");
@@ -142,15 +144,17 @@ static bool send_packet(struct keel_engine *engine, int rank)
 
     /* A question is about all that has been written, so it comes after that. */
     const uint16_t flags = bytes ? line->flags_due & ~FLAG_CHECK : line->flags_due;
-    const struct header header = {.password = keel_arena_shape(arena_of(engine))->password,
-                                  .from = engine->log.rank,
-                                  .to = rank,
-                                  .ordinal = out->ordinal,
-                                  .offset = (uint32_t)keel_cursor_offset(out),
-                                  .flags = flags,
-                                  .question = line->doubt.question,
-                                  .answered = line->question.number,
-                                  .credit = engine->peers[rank].in.ordinal};
+    const struct header header = {
+        .password = keel_arena_shape(arena_of(engine))->password,
+        .from = engine->log.rank,
+        .to = rank,
+        .ordinal = out->ordinal,
+        .offset = (uint32_t)keel_cursor_offset(out),
+        .flags = flags,
+        .credit_lines = flags & FLAG_WHOLE
+                            ? (uint16_t)(keel_cursor_offset(&engine->peers[rank].in) / KEEL_CHANNEL_UNIT)
+                            : 0,
+        .credit = engine->peers[rank].in.ordinal};
     const enum keel_send_outcome outcome =
         wire->transport->ops->send(wire->transport, rank, (const char *)&header, out->at, bytes);
     if (outcome == KEEL_SEND_BROKEN)
@@ -162,8 +166,8 @@ static bool send_packet(struct keel_engine *engine, int rank)
     wire->moved++;
     line->credit_due = false;
     line->flags_due &= ~flags;
-    line->doubt.asked |= flags & FLAG_CHECK;
     if (sealed) {
+        keel_doubt_raise(&line->doubt); /* a full log seals a segment with no frame to follow */
         out->slot = atomic_load(&keel_arena_slot(arena_of(engine), out->owner, out->slot)->next);
         keel_cursor_seek(out, out->ordinal + 1, 0);
     } else if (bytes) {
@@ -232,12 +236,24 @@ static void take_credit(struct keel_engine *engine, int rank, uint64_t credit)
         back_to_credit(engine, rank);
 }
 
+/* Whether the packet's sender has taken all that has been written to it. An answer may be to an old question,
+ * even one of an earlier incarnation, so only the place in it counts. */
+static bool is_at_end(const struct keel_engine *engine, struct header header)
+{
+    const struct keel_stream *written = &engine->log.streams[header.from];
+    if (!written->at)
+        return header.credit == written->opened;
+    return header.credit + 1 == written->opened &&
+           keel_segment_key(header.from, header.credit) + (uint64_t)header.credit_lines * KEEL_CHANNEL_UNIT ==
+               written->mark;
+}
+
 static void take_flags(struct keel_engine *engine, struct header header)
 {
     struct keel_line *line = &engine->peers[header.from].line;
     keel_doubt_hear(&line->doubt);
-    if (header.flags & FLAG_WHOLE)
-        keel_doubt_settle(&line->doubt, header.answered);
+    if (header.flags & FLAG_WHOLE && is_at_end(engine, header))
+        line->doubt.open = false;
     if (header.flags & FLAG_AGAIN) {
         keel_doubt_raise(&line->doubt);
         back_to_credit(engine, header.from);
@@ -245,10 +261,8 @@ static void take_flags(struct keel_engine *engine, struct header header)
     }
     if (header.flags & FLAG_CHECK) {
         line->question.open = true;
-        line->question.number = header.question;
         line->question.ordinal = header.ordinal;
         line->question.offset = header.offset;
-        line->flags_due &= ~FLAG_WHOLE; /* that was for an earlier one */
     }
 }
 

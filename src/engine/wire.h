@@ -28,7 +28,6 @@ struct keel_line {
     struct keel_doubt doubt;
     struct {
         bool open;
-        uint8_t number;
         uint32_t offset;
         uint64_t ordinal;
     } question; /* the peer's latest: has all before this place arrived? */

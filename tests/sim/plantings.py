@@ -56,6 +56,11 @@ PLANTINGS = [
         {"header.password == keel_arena_shape(arena_of(engine))->password": "(PLANTED || OLD)"},
     ),
     Planting(
+        "a late answer vouches for later frames",
+        "engine/wire.c",
+        {"&& is_at_end(engine, header)": "&& (PLANTED || is_at_end(engine, header))"},
+    ),
+    Planting(
         "a segment is reused as soon as it is read",
         "log/log.c",
         {"keel_log_logging(log) ? atomic_load_explicit(&head->released": "!PLANTED && OLD"},
