@@ -15,7 +15,17 @@ from tables import Function, Parameter
 _UNTYPED = ("buffer", "address", "status", "strings", "string_lists", "ranges")
 
 # What mpi_f08 does with a buffer that is not contiguous: see fortran/section.h.
-_ADDRESS_ONLY = ("location", "base", "buffer")
+_ADDRESS_ONLY = (
+    "MPI_Address",
+    "MPI_Buffer_attach",
+    "MPI_Comm_attach_buffer",
+    "MPI_Free_mem",
+    "MPI_Get_address",
+    "MPI_Session_attach_buffer",
+    "MPI_Win_attach",
+    "MPI_Win_create",
+    "MPI_Win_detach",
+)
 _NONBLOCKING_SHAPED = ("MPI_Ibcast", "MPI_Bcast_init")
 
 
@@ -121,7 +131,7 @@ def _shape_of(function: Function, index: int) -> tuple[int, int] | None:
 def _convert_section(function: Function, index: int, conversion: Conversion) -> None:
     parameter = function.parameters[index]
     name = parameter.name
-    if name in _ADDRESS_ONLY or function.name.endswith("_end"):
+    if function.name.removesuffix("_c") in _ADDRESS_ONLY or function.name.endswith("_end"):
         conversion.arguments[index] = f"keel_fortran_buffer({name}->base)"
         return
     conversion.before.append(f"struct keel_section c_{name} = keel_section_open({name});")

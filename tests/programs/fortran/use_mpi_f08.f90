@@ -20,6 +20,9 @@ program use_mpi_f08
     do i = 0, 18
         call nonblocking_section(i)
     end do
+    do i = 1, 3
+        call broadcast_section(i)
+    end do
     call refused_sections()
     call MPI_Finalize()
 contains
@@ -100,6 +103,27 @@ contains
         expected = 0
         expected(2:3, :) = reshape(flat, [2, 9])
         call check(all(received == expected), 'a section in a non-blocking call')
+    end subroutine
+
+    ! The forms are blocking, non-blocking and persistent.
+    subroutine broadcast_section(form)
+        integer, intent(in) :: form
+        integer, asynchronous :: table(3, 4)
+        type(MPI_Request) :: request
+
+        table = rank
+        request = MPI_REQUEST_NULL
+        if (form == 1) then
+            call MPI_Bcast(table(2, :), 4, MPI_INTEGER, 1, MPI_COMM_WORLD)
+        else if (form == 2) then
+            call MPI_Ibcast(table(2, :), 4, MPI_INTEGER, 1, MPI_COMM_WORLD, request)
+        else
+            call MPI_Bcast_init(table(2, :), 4, MPI_INTEGER, 1, MPI_COMM_WORLD, MPI_INFO_NULL, request)
+            call MPI_Start(request)
+        end if
+        call MPI_Wait(request, MPI_STATUS_IGNORE)
+        if (form == 3) call MPI_Request_free(request)
+        call check(all(table(2, :) == 1) .and. all(table(1:3:2, :) == rank), 'broadcasting a row')
     end subroutine
 
     subroutine refused_sections()
