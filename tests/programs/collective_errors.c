@@ -73,6 +73,32 @@ static void bad_pointers(void)
     CHECK_ERROR(MPI_Ibarrier(WORLD, NULL), MPI_ERR_ARG, "request");
 }
 
+#define NOTHING NULL, 0, MPI_DATATYPE_NULL
+
+static void empty_buffers_need_no_type(void)
+{
+    CHECK_OK(IN_FORM(Bcast, Ibcast, NOTHING, 0, WORLD));
+    CHECK_OK(IN_FORM(Gather, Igather, NOTHING, NOTHING, 0, WORLD));
+    CHECK_OK(IN_FORM(Scatter, Iscatter, NOTHING, NOTHING, 0, WORLD));
+    CHECK_OK(IN_FORM(Allgather, Iallgather, NOTHING, NOTHING, WORLD));
+    CHECK_OK(IN_FORM(Alltoall, Ialltoall, NOTHING, NOTHING, WORLD));
+
+    MPI_Comm ring;
+    MPI_Cart_create(WORLD, 1, &size, ones, 0, &ring);
+    CHECK_OK(IN_FORM(Neighbor_alltoall, Ineighbor_alltoall, NOTHING, NOTHING, ring));
+    MPI_Comm_free(&ring);
+}
+
+static void copies_of_a_type_without_data(void)
+{
+#ifdef MPI_LB
+    MPI_Datatype marker;
+    MPI_Type_dup(MPI_LB, &marker);
+    CHECK_ERROR(IN_FORM(Allreduce, Iallreduce, out, in, 1, marker, MPI_SUM, WORLD), MPI_ERR_OP, "MPI_LB");
+    MPI_Type_free(&marker);
+#endif
+}
+
 static void sizes_that_differ(void)
 {
     CHECK_CLASS(IN_FORM(Bcast, Ibcast, in, rank == 1 ? 1 : 2, MPI_INT, 0, WORLD),
@@ -118,6 +144,8 @@ int main(int argc, char **argv)
         bad_handles_and_roots();
         bad_counts();
         bad_pointers();
+        empty_buffers_need_no_type();
+        copies_of_a_type_without_data();
         sizes_that_differ();
         on_an_intercommunicator();
     }

@@ -44,7 +44,7 @@ static void even_blocks(struct keel_order *order, enum keel_side side, const str
 {
     struct keel_blocks *blocks = blocks_of(order, side);
     keel_order_block(order, side, buffer);
-    if (!keel_call_ok(&order->call))
+    if (!keel_call_ok(&order->call) || buffer->count == 0) /* the type may then be MPI_DATATYPE_NULL */
         return;
     ptrdiff_t whole = 0;
     if (__builtin_mul_overflow(buffer->count, keel_type_extent(keel_type_find(buffer->type)),

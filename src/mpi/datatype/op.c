@@ -57,11 +57,12 @@ static void use_kernel(struct keel_call *call, struct keel_reduction *reduction,
                        named->standard_name);
 }
 
-static bool acts_as_predefined(const struct keel_type *type)
+/* The named type that a predefined one or its duplicate stands for; NULL for any other. */
+static const struct keel_type *named_behind(const struct keel_type *type)
 {
     while (type->recipe.combiner == MPI_COMBINER_DUP)
         type = type->recipe.types[0];
-    return type->predefined;
+    return type->predefined ? type->basic : NULL;
 }
 
 void keel_arg_reducer(struct keel_call *call, MPI_Op op, MPI_Datatype datatype, struct keel_reducer *reducer)
@@ -80,10 +81,12 @@ void keel_arg_reducer(struct keel_call *call, MPI_Op op, MPI_Datatype datatype, 
         reducer->reduction.user.layout = type->shape.layout;
     } else if (is_one_sided(predefined)) {
         keel_call_fail(call, MPI_ERR_OP, "op %s is for one-sided calls only", predefined->name);
-    } else if (!acts_as_predefined(type)) {
-        keel_call_fail(call, MPI_ERR_OP, "op %s is not defined for a derived datatype", predefined->name);
     } else {
-        use_kernel(call, &reducer->reduction, predefined, type->basic);
+        const struct keel_type *named = named_behind(type);
+        if (named)
+            use_kernel(call, &reducer->reduction, predefined, named);
+        else
+            keel_call_fail(call, MPI_ERR_OP, "op %s is not defined for a derived datatype", predefined->name);
     }
 }
 
