@@ -139,6 +139,44 @@ static void dynamic(void)
     CHECK_OK(MPI_Win_free(&win));
 }
 
+static void empty_regions(void)
+{
+    int cells[6] = {0};
+    MPI_Win win;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    CHECK_OK(MPI_Win_attach(win, &cells[1], 0));
+    CHECK_OK(MPI_Win_attach(win, &cells[0], 4 * sizeof(int)));
+    CHECK_CLASS(MPI_Win_attach(win, &cells[2], sizeof(int)), MPI_ERR_RMA_ATTACH);
+    CHECK_OK(MPI_Win_attach(win, &cells[4], 2 * sizeof(int)));
+
+    MPI_Aint address;
+    MPI_Get_address(cells, &address);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, win);
+    MPI_Put((int[]){0, 1, 2, 3, 4, 5}, 6, MPI_INT, rank, address, 6, MPI_INT, win);
+    CHECK_OK(MPI_Win_unlock(rank, win));
+    CHECK(are_ints(cells, 6, 0));
+    CHECK_OK(MPI_Win_detach(win, &cells[1]));
+    CHECK_OK(MPI_Win_free(&win));
+}
+
+static void swapping_a_selected_kind(void)
+{
+    int cell = 5, old = 0;
+    MPI_Datatype integer, real;
+    MPI_Win win;
+    MPI_Type_create_f90_integer(9, &integer);
+    MPI_Type_create_f90_real(6, MPI_UNDEFINED, &real);
+    MPI_Win_create(&cell, sizeof cell, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_fence(0, win);
+    CHECK_CLASS(MPI_Compare_and_swap(&(int){7}, &(int){5}, &old, real, next, 0, win), MPI_ERR_TYPE);
+    CHECK_OK(MPI_Compare_and_swap(&(int){7}, &(int){5}, &old, integer, next, 0, win));
+    MPI_Win_fence(0, win);
+    CHECK(old == 5 && cell == 7);
+    MPI_Win_free(&win);
+}
+
 static void shared(void)
 {
     int *mine, *theirs, unit, *flavor, found;
@@ -232,4 +270,5 @@ static void active_targets(void)
     }
 }
 
-SCENARIOS(active_targets, counters, dynamic, plain_bytes, mistakes, shared)
+SCENARIOS(active_targets, counters, dynamic, empty_regions, swapping_a_selected_kind, plain_bytes, mistakes,
+          shared)

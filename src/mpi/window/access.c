@@ -67,8 +67,10 @@ static void arg_swap(struct keel_call *call, const struct arguments *given, cons
 {
     if (!keel_arg_pointer(call, given->compare, "compare_addr"))
         return;
-    if (!type->plain_handle || type->size > MOST_SWAP_BYTES || type->family == KEEL_FAMILY_REAL ||
-        type->family == KEEL_FAMILY_COMPLEX || type->family == KEEL_FAMILY_PAIR) {
+    const struct keel_type *named = type->predefined ? type->basic : NULL;
+    if (!named || !named->plain_handle || named->size > MOST_SWAP_BYTES ||
+        named->family == KEEL_FAMILY_REAL || named->family == KEEL_FAMILY_COMPLEX ||
+        named->family == KEEL_FAMILY_PAIR) {
         keel_call_fail(call, MPI_ERR_TYPE, "datatype is not a predefined integer, logical or byte type");
         return;
     }

@@ -19,6 +19,16 @@ static size_t regions_up_to(const struct keel_window *window, uintptr_t address)
     return low;
 }
 
+/* The end of the last region with any memory that starts at or before the address, or 0. Empty regions are
+ * listed only so that they can be detached, and may lie inside others. */
+static uintptr_t end_of_last(const struct keel_window *window, uintptr_t address)
+{
+    size_t count = regions_up_to(window, address);
+    while (count && window->regions[count - 1].start == window->regions[count - 1].end)
+        count--;
+    return count ? window->regions[count - 1].end : 0;
+}
+
 struct probe {
     const struct keel_window *window;
     uintptr_t base;
@@ -28,16 +38,13 @@ struct probe {
 static bool run_is_attached(void *argument, ptrdiff_t place, size_t bytes)
 {
     const struct probe *probe = argument;
-    const struct keel_window *window = probe->window;
     uintptr_t at = probe->base + (uintptr_t)place;
     while (bytes) {
-        size_t count = regions_up_to(window, at);
-        while (count && window->regions[count - 1].start == window->regions[count - 1].end)
-            count--;
-        if (!count || window->regions[count - 1].end <= at)
+        const uintptr_t end = end_of_last(probe->window, at);
+        if (end <= at)
             return false;
-        bytes -= keel_min(bytes, window->regions[count - 1].end - at);
-        at = window->regions[count - 1].end;
+        bytes -= keel_min(bytes, end - at);
+        at = end;
     }
     return true;
 }
@@ -58,10 +65,7 @@ static bool is_dynamic(struct keel_call *call, const struct keel_window *window)
 
 static void attach(struct keel_call *call, struct keel_window *window, struct keel_region region)
 {
-    const size_t at = regions_up_to(window, region.start);
-    if (region.start < region.end &&
-        ((at && window->regions[at - 1].end > region.start) ||
-         (at < window->region_count && window->regions[at].start < region.end))) {
+    if (region.start < region.end && end_of_last(window, region.end - 1) > region.start) {
         keel_call_fail(call, MPI_ERR_RMA_ATTACH, "base and size overlap memory that is attached already");
         return;
     }
@@ -75,6 +79,7 @@ static void attach(struct keel_call *call, struct keel_window *window, struct ke
         window->regions = regions;
         window->region_room = 2 * window->region_room + 4;
     }
+    const size_t at = regions_up_to(window, region.start);
     memmove(&window->regions[at + 1], &window->regions[at], (window->region_count++ - at) * sizeof region);
     window->regions[at] = region;
 }
