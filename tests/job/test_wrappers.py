@@ -41,6 +41,10 @@ def test_arguments_reach_the_compiler_as_they_are():
     assert output("sh", "-c", shown).split("\n")[1:-1] == arguments
 
 
+def test_the_wrapper_takes_no_flags_from_a_variable_that_shares_a_name_with_its_own():
+    assert output(KEELCC, "--showme:compile", extra="-DSTRAY") == f"-I{BUILD}/include\n"
+
+
 def test_the_queries():
     assert output(KEELCC, "--showme:compile") == f"-I{BUILD}/include\n"
     assert output(KEELCC, "-compile-info", KEEL_CC="other") == f"other -I{BUILD}/include\n"
