@@ -1,6 +1,6 @@
 /* Questions about the binary interface. Keel's Fortran datatypes are those of gfortran with its default
  * kinds, so what a program may set about them counts as set already. */
-#include <stdio.h>
+#include <string.h>
 
 #include "mpi/bodies.h"
 #include "mpi/info/info.h"
@@ -34,12 +34,8 @@ static int give_info(const char *name, const struct size *sizes, const struct ke
     if (keel_arg_pointer(&call, handle, "info")) {
         struct keel_info *info = keel_info_copy(&call, NULL);
 
-        for (; sizes->key; sizes++) {
-            char value[24];
-
-            snprintf(value, sizeof value, "%zu", sizes->bytes);
-            keel_info_put(&call, info, sizes->key, value);
-        }
+        for (; sizes->key; sizes++)
+            keel_info_put_number(&call, info, sizes->key, (long long)sizes->bytes);
         for (; others && others->key; others++)
             keel_info_put(&call, info, others->key, others->value);
         keel_info_give(&call, info, handle);

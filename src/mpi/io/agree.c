@@ -20,9 +20,7 @@ bool keel_io_agree(struct keel_call *call, struct keel_comm *comm, int64_t value
 
     struct keel_reduction greatest;
     keel_reduction_init(&greatest, KEEL_MAX, KEEL_INT64);
-    struct keel_combiner combiner = {
-        .apply = keel_reduction_apply, .state = &greatest, .element_bytes = greatest.element_bytes};
-    keel_io_run(call, comm, keel_allreduce(votes, votes, VOTES, combiner));
+    keel_io_run(call, comm, keel_allreduce(votes, votes, VOTES, keel_combiner_of(&greatest)));
 
     int error_class = (int)(votes[FAILURE] >> 32);
     if (error_class != MPI_SUCCESS)

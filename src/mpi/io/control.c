@@ -1,7 +1,6 @@
 /* The calls on an open file that move no data. */
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -169,11 +168,9 @@ int keel_mpi_file_get_info(MPI_File fh, MPI_Info *info_used)
     struct keel_call call = keel_call_on_file("MPI_File_get_info", fh, &file);
     if (!keel_arg_pointer(&call, info_used, "info_used"))
         return keel_call_end(&call);
-    char size[sizeof "18446744073709551615"];
-    snprintf(size, sizeof size, "%zu", file->buffer_bytes);
     struct keel_info *info = keel_info_copy(&call, NULL);
     keel_info_put(&call, info, "collective_buffering", file->gathers_writes ? "true" : "false");
-    keel_info_put(&call, info, "cb_buffer_size", size);
+    keel_info_put_number(&call, info, "cb_buffer_size", (long long)file->buffer_bytes);
     keel_info_put(&call, info, "mpi_memory_alloc_kinds", KEEL_MEMORY_KINDS);
     keel_info_give(&call, info, info_used);
     return keel_call_end(&call);

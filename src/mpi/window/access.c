@@ -48,7 +48,7 @@ static void arg_same_basic(struct keel_call *call, struct buffer buffer, const s
 }
 
 static void arg_operation(struct keel_call *call, const struct arguments *given, const struct keel_type *type,
-                          struct keel_order *order)
+                          struct keel_window_order *order)
 {
     if (given->kind == KEEL_ORDER_ACCUMULATE && given->op == MPI_NO_OP)
         keel_call_fail(call, MPI_ERR_OP, "op is MPI_NO_OP, which is only for calls that fetch");
@@ -63,7 +63,7 @@ static void arg_operation(struct keel_call *call, const struct arguments *given,
 
 /* The operand of a swap is put together in `both`. */
 static void arg_swap(struct keel_call *call, const struct arguments *given, const struct keel_type *type,
-                     struct keel_access *access, char *both)
+                     struct keel_window_access *access, char *both)
 {
     if (!keel_arg_pointer(call, given->compare, "compare_addr"))
         return;
@@ -81,7 +81,7 @@ static void arg_swap(struct keel_call *call, const struct arguments *given, cons
 
 /* Sets where the access goes, and how many bytes it covers there. */
 static void arg_place(struct keel_call *call, const struct keel_window *window, const struct arguments *given,
-                      const struct keel_type *type, struct keel_access *access)
+                      const struct keel_type *type, struct keel_window_access *access)
 {
     const struct keel_window_share *share = &window->shares[given->rank];
     const bool dynamic = window->flavor == MPI_WIN_FLAVOR_DYNAMIC;
@@ -106,7 +106,7 @@ static void arg_place(struct keel_call *call, const struct keel_window *window, 
 }
 
 static void arg_access(struct keel_call *call, const struct keel_window *window,
-                       const struct arguments *given, struct keel_access *access, char *swap_room)
+                       const struct arguments *given, struct keel_window_access *access, char *swap_room)
 {
     const enum keel_order_kind kind = given->kind;
     if (kind != KEEL_ORDER_GET && !(kind == KEEL_ORDER_FETCH && given->op == MPI_NO_OP))
@@ -133,7 +133,7 @@ static void arg_access(struct keel_call *call, const struct keel_window *window,
 }
 
 static void issue(struct keel_call *call, struct keel_window *window, const struct arguments *given,
-                  struct keel_access *access)
+                  struct keel_window_access *access)
 {
     static const struct keel_task_ops plain_ops = {0};
     if (given->has_request && !(access->task = keel_task_create(call, &plain_ops)))
@@ -153,7 +153,7 @@ static int perform(const struct arguments *given)
 {
     struct keel_window *window;
     struct keel_call call = keel_call_on_window(given->name, given->win, &window);
-    struct keel_access access = {.target = given->rank, .order.kind = (uint8_t)given->kind};
+    struct keel_window_access access = {.target = given->rank, .order.kind = (uint8_t)given->kind};
     char swap_room[2 * MOST_SWAP_BYTES];
     if (given->has_request)
         keel_arg_pointer(&call, given->request, "request");

@@ -29,7 +29,7 @@ enum keel_order_kind {
 
 /* The target's layout, if it has one, and the operand follow in the same message if both fit, and are
  * otherwise attachments. */
-struct keel_order {
+struct keel_window_order {
     uint8_t kind;
     uint8_t operation, element; /* of an accumulation: datatype/reduce.h */
     bool confirm;
@@ -42,11 +42,11 @@ struct keel_order {
 enum { KEEL_ORDER_INLINE_BYTES = 1024 };
 
 struct keel_order_message {
-    struct keel_order order;
+    struct keel_window_order order;
     char extra[KEEL_ORDER_INLINE_BYTES];
 };
 
-static inline bool keel_order_is_whole(const struct keel_order *order)
+static inline bool keel_order_is_whole(const struct keel_window_order *order)
 {
     return order->layout_bytes + order->operand_bytes <= KEEL_ORDER_INLINE_BYTES;
 }

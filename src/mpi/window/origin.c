@@ -15,13 +15,13 @@ struct dispatch {
     } parts[PARTS];
     int parts_left;
     struct keel_window *window;
-    struct keel_access access;
+    struct keel_window_access access;
     void *encoded_layout;
     bool strayed;
     char message[];
 };
 
-static bool has_reply(const struct keel_order *order)
+static bool has_reply(const struct keel_window_order *order)
 {
     return order->confirm || (order->kind >= KEEL_ORDER_GET && order->kind <= KEEL_ORDER_SWAP);
 }
@@ -59,10 +59,10 @@ static void post(struct dispatch *dispatch, int which, enum keel_window_tag tag,
 }
 
 /* Takes over `encoded_layout`, unless memory runs out. */
-static bool follow(struct keel_window *window, const struct keel_access *access,
+static bool follow(struct keel_window *window, const struct keel_window_access *access,
                    const struct keel_data *message, void *encoded_layout)
 {
-    const struct keel_order *order = message->base;
+    const struct keel_window_order *order = message->base;
     struct dispatch *dispatch = malloc(sizeof *dispatch + message->bytes);
     if (!dispatch)
         return false;
@@ -86,7 +86,7 @@ static bool follow(struct keel_window *window, const struct keel_access *access,
     return true;
 }
 
-static struct keel_data compose(struct keel_order_message *message, const struct keel_access *access,
+static struct keel_data compose(struct keel_order_message *message, const struct keel_window_access *access,
                                 const void *encoded_layout, size_t layout_bytes)
 {
     message->order = access->order;
@@ -100,7 +100,8 @@ static struct keel_data compose(struct keel_order_message *message, const struct
     return keel_data_bytes(message, sizeof message->order + layout_bytes + access->operand.bytes);
 }
 
-void keel_origin_issue(struct keel_call *call, struct keel_window *window, const struct keel_access *access)
+void keel_origin_issue(struct keel_call *call, struct keel_window *window,
+                       const struct keel_window_access *access)
 {
     void *encoded_layout = NULL;
     size_t layout_bytes = 0;
@@ -130,6 +131,7 @@ void keel_origin_signal(struct keel_call *call, struct keel_window *window, int 
 {
     if (confirm)
         window->peers[target].unconfirmed = false;
-    keel_origin_issue(call, window,
-                      &(struct keel_access){.target = target, .order = {.kind = kind, .confirm = confirm}});
+    keel_origin_issue(
+        call, window,
+        &(struct keel_window_access){.target = target, .order = {.kind = kind, .confirm = confirm}});
 }

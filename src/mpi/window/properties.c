@@ -1,5 +1,6 @@
 /* What a program can ask of a window or hang on it: attributes, hints, name, group and error handler. */
 #include "mpi/bodies.h"
+#include "mpi/env/model.h"
 #include "mpi/error/handler.h"
 #include "mpi/info/info.h"
 #include "mpi/window/window.h"
@@ -26,7 +27,7 @@ void keel_window_take_hints(struct keel_call *call, struct keel_window *window, 
         if (value || !keel_info_find(window->hints, key))
             keel_info_put(call, window->hints, key, value ? value : standard_hints[i].value);
     }
-    keel_info_put(call, window->hints, "mpi_memory_alloc_kinds", "mpi,system");
+    keel_info_put(call, window->hints, "mpi_memory_alloc_kinds", KEEL_MEMORY_KINDS);
 }
 
 int keel_mpi_win_set_info(MPI_Win win, MPI_Info info)

@@ -13,7 +13,7 @@ struct errand {
     struct keel_window *window;
     int origin;
     enum step step;
-    struct keel_order order;
+    struct keel_window_order order;
     struct keel_data target;        /* has no bytes if the order falls outside the window */
     char *encoded_layout, *operand; /* in `room` */
     struct keel_data reply;
@@ -34,13 +34,13 @@ static struct errand *first_errand(struct keel_window_peer *peer)
     return KEEL_CONTAINER_OF(peer->errands.next, struct errand, link);
 }
 
-static bool fetches(const struct keel_order *order)
+static bool fetches(const struct keel_window_order *order)
 {
     return order->kind == KEEL_ORDER_FETCH || order->kind == KEEL_ORDER_SWAP;
 }
 
 /* A long put goes straight from the log into the window. */
-static bool buffers_operand(const struct keel_order *order)
+static bool buffers_operand(const struct keel_window_order *order)
 {
     return order->kind != KEEL_ORDER_PUT || keel_order_is_whole(order);
 }
@@ -48,7 +48,7 @@ static bool buffers_operand(const struct keel_order *order)
 static void locate(struct errand *errand)
 {
     struct keel_window *window = errand->window;
-    const struct keel_order *order = &errand->order;
+    const struct keel_window_order *order = &errand->order;
     struct keel_error why;
     errand->target = keel_data_bytes(keel_displace(window->base, order->place), order->bytes);
     if (order->layout_bytes &&
@@ -63,7 +63,7 @@ static void locate(struct errand *errand)
 
 static void change(struct errand *errand)
 {
-    const struct keel_order *order = &errand->order;
+    const struct keel_window_order *order = &errand->order;
     const struct keel_data *target = &errand->target;
     char *old = errand->operand + order->operand_bytes;
     struct keel_reduction reduction;
@@ -171,7 +171,7 @@ static bool reply(struct errand *errand)
 /* Returns false if the next step must wait until this one's end is reported. */
 static bool take_step(struct errand *errand)
 {
-    const struct keel_order *order = &errand->order;
+    const struct keel_window_order *order = &errand->order;
     switch (errand->step++) {
     case GET_LAYOUT:
         return get_attachment(errand, order->layout_bytes,
@@ -219,7 +219,7 @@ static void step_done(struct keel_request *request)
 
 static void take_order(struct keel_window *window)
 {
-    const struct keel_order *order = &window->inbox.order;
+    const struct keel_window_order *order = &window->inbox.order;
     const size_t room = order->layout_bytes + (buffers_operand(order) ? order->operand_bytes : 0) +
                         (fetches(order) ? order->bytes : 0);
     struct errand *errand = malloc(sizeof *errand + room);

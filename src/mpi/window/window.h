@@ -120,16 +120,17 @@ static inline enum keel_post keel_window_recv(const struct keel_window *window, 
 }
 
 /* origin.c */
-struct keel_access {
+struct keel_window_access {
     int target;
-    struct keel_order order;          /* `layout_bytes` and `operand_bytes` are filled in */
+    struct keel_window_order order;   /* `layout_bytes` and `operand_bytes` are filled in */
     const struct keel_layout *layout; /* at the target, or NULL */
     struct keel_data operand;         /* copied at once if the order is whole */
     struct keel_data result;          /* of an order that is replied to with data */
     struct keel_task *task;           /* to complete once the buffers are free, or NULL */
 };
 
-void keel_origin_issue(struct keel_call *call, struct keel_window *window, const struct keel_access *access);
+void keel_origin_issue(struct keel_call *call, struct keel_window *window,
+                       const struct keel_window_access *access);
 void keel_origin_signal(struct keel_call *call, struct keel_window *window, int target,
                         enum keel_order_kind kind, bool confirm);
 
