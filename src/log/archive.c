@@ -144,7 +144,7 @@ enum keel_status keel_archive_load(struct keel_keeper *keeper, int rank, int wan
                                    size_t size, struct keel_error *why)
 {
     struct reader in = {archive, (const char *)archive + size};
-    struct heading heading;
+    struct heading heading = {0};
     enum keel_status status = copy(&in, &heading, sizeof heading) ? KEEL_OK : damaged(rank, why);
     for (uint64_t i = 0; !status && i < heading.streams; i++)
         status = load_past(keeper, rank, wanted, &in, why);

@@ -10,6 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from cluster import Cluster, obstacle
 from harness import KEEL, PATIENCE_SECONDS, Job, is_alive, keel, program, run
 
@@ -45,7 +46,9 @@ def lines_of(rank, output):
 
 def gdb(store, *commands, rank=()):
     words = [word for command in commands for word in ("-ex", command)]
-    done = keel("replay", store, *rank, "--", "gdb", "-nx", "-batch", *words, status=None, stdin=subprocess.DEVNULL)
+    done = keel(
+        "replay", store, *rank, "--", "gdb", "-nx", "-batch", *words, status=None, stdin=subprocess.DEVNULL
+    )
     return done.stdout + done.stderr
 
 
@@ -101,7 +104,7 @@ def test_gdb_reaches_the_fault_with_its_backtrace(crashed):
 @needs_gdb
 def test_breakpoints_work_in_the_program_and_its_libraries_at_each_run(crashed):
     twice = ["tbreak MPI_Barrier", "run", "bt 2", "continue", "print value"] * 2
-    said = gdb(crashed[1],  "break enter_report", *twice)
+    said = gdb(crashed[1], "break enter_report", *twice)
     assert len(re.findall(r"^#1 .* in main ", said, re.MULTILINE)) == 2, said
     assert "$1 = 103" in said and "$2 = 103" in said
     assert said.count("counter 41,") == 2
@@ -133,7 +136,11 @@ def test_log_lists_the_messages_in_order(crashed):
     messages = json.loads(keel("log", store, "--json").stdout)
     assert [message["tick"] for message in messages] == sorted(message["tick"] for message in messages)
     own = [each for each in messages if each["traffic"] == "point-to-point"]
-    ring = [(each["event"], each["source"], each["destination"], each["bytes"]) for each in own if each["tag"] == 5]
+    ring = [
+        (each["event"], each["source"], each["destination"], each["bytes"])
+        for each in own
+        if each["tag"] == 5
+    ]
     assert sorted(ring) == [("received", 3, 0, 160000)] * 4 + [("sent", 0, 1, 160000)] * 4
     report = next(each for each in own if each["tag"] == 7)
     assert (report["source"], report["bytes"], report["data"]) == (3, 4, (103).to_bytes(4, "little").hex())
@@ -146,7 +153,10 @@ def test_a_recorded_job_replays_from_a_later_checkpoint_and_its_spill(tmp_path):
     store = tmp_path.parent / f"{tmp_path.name} it's recorded"
     (tmp_path / "gate").touch()
     options = ("--record", store, "--log-limit", "1M", "--checkpoint-every", "1h")
-    with furnish(tmp_path) as stdin, Job(tmp_path, "-n", 3, *options, CRASH, "none", "21", 40, stdin=stdin) as job:
+    with (
+        furnish(tmp_path) as stdin,
+        Job(tmp_path, "-n", 3, *options, CRASH, "none", "21", 40, stdin=stdin) as job,
+    ):
         job.wait_output("at the gate")
         job.checkpoint()
         job.kill(1)
@@ -174,7 +184,14 @@ def test_a_recorded_abort_is_replayed(tmp_path):
 
 @needs_gdb
 def test_a_replay_that_is_made_to_differ_says_so(crashed):
-    said = gdb(crashed[1], "break report", "run", "set variable 'mpich_crash.c'::rank = 1", "continue", rank=("-r", 3))
+    said = gdb(
+        crashed[1],
+        "break report",
+        "run",
+        "set variable 'mpich_crash.c'::rank = 1",
+        "continue",
+        rank=("-r", 3),
+    )
     assert "rank 3 has diverged from its record" in said, said
 
 
@@ -205,7 +222,10 @@ def reseal(manifest):
 
 
 def test_what_cannot_be_recorded_is_said(tmp_path):
-    assert "only --protect replay" in keel("run", "--record", tmp_path, "--protect", "none", "true", status=2).stderr
+    assert (
+        "only --protect replay"
+        in keel("run", "--record", tmp_path, "--protect", "none", "true", status=2).stderr
+    )
     assert "leave out --store" in keel("run", "--record", "a", "--store", "b", "true", status=2).stderr
     options = ("--log-limit", "1M", "--spill-limit", 0, "--checkpoint-every", "1h")
     with Job(tmp_path, "-n", 2, *options, CRASH, "fault", "1", 20) as job:
@@ -245,4 +265,6 @@ def test_a_rank_of_a_job_on_several_hosts_replays_here(tmp_path):
     store = folder / "record"
     assert keel("replay", store, status=SEGFAULT).stdout.splitlines() == lines_of(0, result.stdout)
     assert keel("replay", store, "--rank", 2).stdout.splitlines() == lines_of(2, result.stdout)
-    assert {each["source"] for each in json.loads(keel("log", store, "--json").stdout) if each["tag"] == 7} == {3}
+    assert {
+        each["source"] for each in json.loads(keel("log", store, "--json").stdout) if each["tag"] == 7
+    } == {3}

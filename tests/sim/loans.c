@@ -55,6 +55,8 @@ void loans_advance(struct endpoint *endpoint, bool closing)
         keel_list_remove(link);
         read->on_end(read, works);
     }
-    while (closing && !keel_list_empty(&endpoint->exposures))
-        loans_withdraw(&endpoint->transport, (struct keel_exposure *)endpoint->exposures.next);
+    if (!closing)
+        return;
+    KEEL_LIST_EACH(link, &endpoint->exposures)
+        loans_withdraw(&endpoint->transport, KEEL_CONTAINER_OF(link, struct keel_exposure, link));
 }

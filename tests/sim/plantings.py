@@ -20,7 +20,8 @@ PLANTINGS = [
         "a frame is taken before it is journalled",
         "engine/progress.c",
         {
-            "keel_journal_note(&engine->journal, input)": "((PLANTED && input->kind == KEEL_INPUT_TAKE) || OLD)",
+            "keel_journal_note(&engine->journal, input)": """
+                ((PLANTED && input->kind == KEEL_INPUT_TAKE) || OLD)""",
             "keel_engine_take(engine, input.peer, input.frame);": """
                 struct keel_journal then = engine->journal;
                 OLD

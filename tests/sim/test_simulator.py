@@ -14,13 +14,17 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("KEEL_BUILD", ROOT / "build")).resolve()
 SIMULATOR = BUILD / "tests" / "keel-sim"
 SEEDS = "200000"  # it stops at the first that fails
-FAILURE = re.compile(r'^seed (\d+) breaks "(never wrong|never stuck|the least loss|bounded)": .+$', re.MULTILINE)
+FAILURE = re.compile(
+    r'^seed (\d+) breaks "(never wrong|never stuck|the least loss|bounded)": .+$', re.MULTILINE
+)
 
 
 def plant(text, planting):
     for old, new in planting.edits.items():
         assert text.count(old) == 1, f"{planting.name}: src/{planting.file} no longer has this once: {old}"
-        text = text.replace(old, new.replace("OLD", old).replace("PLANTED", f'sim_planted("{planting.name}")'))
+        text = text.replace(
+            old, new.replace("OLD", old).replace("PLANTED", f'sim_planted("{planting.name}")')
+        )
     return text
 
 
@@ -43,7 +47,9 @@ def faulty(tmp_path_factory):
     libraries = [BUILD / "tests/sim/libsimulator.a", *BUILD.glob("src/*/libkeel_datatype.a")]
     libraries += [BUILD / "src/base/libkeel_base.a", "-lm"]
     program = folder / "keel-sim"
-    subprocess.run([*compiler(), "-o", program, ROOT / "tests/sim/main.c", *copies.values(), *libraries], check=True)
+    subprocess.run(
+        [*compiler(), "-o", program, ROOT / "tests/sim/main.c", *copies.values(), *libraries], check=True
+    )
     return program
 
 

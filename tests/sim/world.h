@@ -103,24 +103,27 @@ struct coordinator {
     int places[MOST_RANKS];
 };
 
-#define SIM_TALLIES(X)                                                                            \
-    X(kills, "ranks killed")                                                                      \
-    X(kills_in_replay, "  in a replay")                                                           \
-    X(kills_in_checkpoint, "  in a checkpoint")                                                   \
-    X(hosts_lost, "hosts lost")                                                                   \
-    X(replays, "replays")                                                                         \
-    X(divergences, "  that diverged")                                                             \
-    X(rollbacks, "rollbacks")                                                                     \
-    X(resumptions, "jobs resumed")                                                                \
-    X(checkpoints, "checkpoints")                                                                 \
-    X(failed_checkpoints, "checkpoints given up")                                                 \
-    X(spills, "spills")                                                                           \
-    X(full_logs, "losses of cover to full logs")                                                  \
-    X(breaks, "connections broken")                                                               \
-    X(messages, "messages checked")                                                               \
-    X(attached, "  read by cross-memory attach")                                                  \
-    X(borrowed, "  read by RDMA") X(collectives, "collectives checked") X(offloaded, "  done by " \
-                                                                                     "aggregators")
+/* clang-format off */
+#define SIM_TALLIES(X) \
+    X(kills, "ranks killed") \
+    X(kills_in_replay, "  in a replay") \
+    X(kills_in_checkpoint, "  in a checkpoint") \
+    X(hosts_lost, "hosts lost") \
+    X(replays, "replays") \
+    X(divergences, "  that diverged") \
+    X(rollbacks, "rollbacks") \
+    X(resumptions, "jobs resumed") \
+    X(checkpoints, "checkpoints") \
+    X(failed_checkpoints, "checkpoints given up") \
+    X(spills, "spills") \
+    X(full_logs, "losses of cover to full logs") \
+    X(breaks, "connections broken") \
+    X(messages, "messages checked") \
+    X(attached, "  read by cross-memory attach") \
+    X(borrowed, "  read by RDMA") \
+    X(collectives, "collectives checked") \
+    X(offloaded, "  done by aggregators")
+/* clang-format on */
 
 struct tally {
 #define X(name, label) uint64_t name;

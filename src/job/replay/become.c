@@ -29,7 +29,7 @@ static enum keel_status read_origin(const struct keel_recording *recording, stru
     }
     keel_origin_load(origin, &own);
     free(bytes);
-    if (state.failed || own.failed || !origin->executable)
+    if (state.failed || own.failed)
         return keel_fail(why, KEEL_ERR_CORRUPT, "the checkpoint does not say how rank %d was started",
                          recording->rank);
     return KEEL_OK;
@@ -76,6 +76,9 @@ enum keel_status keel_replay_become(const struct keel_recording *recording, cons
     keel_store_image_path(recording->store, recording->rank, image);
     if (keel_find_build(build, why) || read_origin(recording, &origin, why) || open_input(recording, why))
         return why->status;
+    if (!origin.executable)
+        return keel_fail(why, KEEL_ERR_SYSTEM, "the executable of rank %d could not be found when it ran",
+                         recording->rank);
     snprintf(libraries, sizeof libraries, "%s/lib", build);
     const struct keel_store_info *info = keel_store_info(recording->store);
     const struct keel_view view = {.store = info->path,
