@@ -9,7 +9,8 @@ enum { MOST_PIECES = 64 * 1024 }; /* 16 GiB; any more are always written */
 
 struct file {
     struct stat status; /* as the last write left it */
-    size_t count;       /* 0 if nothing is known */
+    uint64_t header_hash;
+    size_t count; /* 0 if nothing is known */
     uint64_t hashes[MOST_PIECES];
 };
 
@@ -20,10 +21,23 @@ static struct {
     struct file files[2];
 } record;
 
-static bool is_untouched(const struct stat *then, const struct stat *now)
+/* On several hosts, the coordinator puts a token in place of the magic before each checkpoint. Whoever writes
+ * another image begins with the header, so the rest of that tells that nothing else has changed. */
+static bool is_only_marked(const struct file *file, int fd)
 {
-    return then->st_dev == now->st_dev && then->st_ino == now->st_ino && then->st_size == now->st_size &&
-           then->st_ctim.tv_sec == now->st_ctim.tv_sec && then->st_ctim.tv_nsec == now->st_ctim.tv_nsec;
+    struct keel_image_header header;
+    return KEEL_SYS(pread64, fd, &header, sizeof header, 0) == sizeof header &&
+           memcmp(header.magic, KEEL_IMAGE_MAGIC, sizeof header.magic) != 0 &&
+           header.header_hash == file->header_hash;
+}
+
+static bool is_untouched(const struct file *file, int fd, const struct stat *now)
+{
+    const struct stat *then = &file->status;
+    if (then->st_dev != now->st_dev || then->st_ino != now->st_ino || then->st_size != now->st_size)
+        return false;
+    return (then->st_ctim.tv_sec == now->st_ctim.tv_sec && then->st_ctim.tv_nsec == now->st_ctim.tv_nsec) ||
+           is_only_marked(file, fd);
 }
 
 void keel_pieces_begin(int fd)
@@ -33,7 +47,7 @@ void keel_pieces_begin(int fd)
     if (now.st_ino != record.files[record.current].status.st_ino)
         record.current = !record.current;
     struct file *file = &record.files[record.current];
-    record.known = is_untouched(&file->status, &now) ? file->count : 0;
+    record.known = is_untouched(file, fd, &now) ? file->count : 0;
     file->count = record.noted = 0;
 }
 
@@ -49,9 +63,10 @@ bool keel_pieces_note(const void *piece)
     return index == 0 || index >= record.known || *hash != old;
 }
 
-void keel_pieces_end(int fd)
+void keel_pieces_end(int fd, uint64_t header_hash)
 {
     struct file *file = &record.files[record.current];
+    file->header_hash = header_hash;
     if (KEEL_SYS(fstat, fd, &file->status) == 0)
         file->count = record.noted;
 }

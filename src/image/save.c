@@ -203,7 +203,7 @@ static void write_image(struct keel_saver *saver)
     write_data(saver);
     write_tables_and_header(saver);
     if (saver->status == KEEL_OK)
-        keel_pieces_end(saver->request->fd);
+        keel_pieces_end(saver->request->fd, saver->image.header.header_hash);
 
     /* A write past the limit on file sizes also raises a signal, which would kill the program. */
     uint64_t too_large = KEEL_SIGNAL_BIT(SIGXFSZ);

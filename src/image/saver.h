@@ -54,7 +54,7 @@ void keel_save_code_identities(struct keel_saver *saver);
  * changing. */
 void keel_pieces_begin(int fd);
 bool keel_pieces_note(const void *piece);
-void keel_pieces_end(int fd);
+void keel_pieces_end(int fd, uint64_t header_hash);
 void keel_pieces_forget(void);
 bool keel_pieces_lie_in(uint64_t address, uint64_t bytes); /* whether noting may change this memory */
 

@@ -193,6 +193,18 @@ static uint64_t written_by_a_save(void)
     return strtoull(strstr(after, "wchar:") + 6, NULL, 10) - strtoull(strstr(before, "wchar:") + 6, NULL, 10);
 }
 
+/* At offset 0, as the coordinator of several hosts does before each checkpoint. */
+static void overwrite(off_t offset)
+{
+    const int fd = open("image", O_WRONLY);
+    struct stat before, after;
+    EXPECT(fstat(fd, &before) == 0);
+    do
+        EXPECT(pwrite(fd, "a token", 8, offset) == 8 && fstat(fd, &after) == 0);
+    while (memcmp(&before.st_ctim, &after.st_ctim, sizeof after.st_ctim) == 0);
+    close(fd);
+}
+
 static void only_what_has_changed_is_written_again(void)
 {
     const size_t bytes = 16 * KEEL_MIB;
@@ -202,6 +214,10 @@ static void only_what_has_changed_is_written_again(void)
     settle_mappings();
     data[bytes / 2] = 2;
     EXPECT(written_by_a_save() < bytes / 4);
+    overwrite(0);
+    EXPECT(written_by_a_save() < bytes / 4);
+    overwrite(bytes / 2);
+    EXPECT(written_by_a_save() > bytes);
     EXPECT(truncate("image", 0) == 0 && truncate("image", (off_t)saving.bytes) == 0);
     EXPECT(written_by_a_save() > bytes);
     data[bytes / 4] = 3;

@@ -54,7 +54,7 @@ static inline enum keel_status save_once(struct keel_error *why)
 {
     warnings[0] = '\0';
     saving.warn = note_warning;
-    saving.fd = open("image", O_WRONLY | O_CREAT, 0600);
+    saving.fd = open("image", O_RDWR | O_CREAT, 0600);
     enum keel_status status = keel_image_freeze(why);
     if (status != KEEL_OK)
         return status;
