@@ -10,7 +10,6 @@ struct keel_action *keel_recovery_act(struct keel_recovery *recovery, enum keel_
 void keel_recovery_tell(struct keel_recovery *recovery, enum keel_action_kind kind, int rank,
                         const char *format, ...) __attribute__((format(printf, 4, 5)));
 void keel_recovery_set_state(struct keel_recovery *recovery, int rank, enum keel_rank_state state);
-void keel_recovery_start_all(struct keel_recovery *recovery);
 /* Kills every rank. The first reason for ending gives the job its status. */
 void keel_recovery_end(struct keel_recovery *recovery, enum keel_outcome outcome, int status);
 void keel_recovery_wind_up(struct keel_recovery *recovery, int status);

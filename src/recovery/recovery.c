@@ -57,7 +57,7 @@ void keel_recovery_set_state(struct keel_recovery *recovery, int rank, enum keel
     recovery->ranks[rank].state = state;
 }
 
-void keel_recovery_start_all(struct keel_recovery *recovery)
+static void start_all(struct keel_recovery *recovery)
 {
     const bool from_images = recovery->checkpoint > 0;
     for (int rank = 0; rank < recovery->config.ranks; rank++) {
@@ -78,6 +78,24 @@ void keel_recovery_start_all(struct keel_recovery *recovery)
     start->logging = recovery->logging;
     start->stop_now = recovery->round == KEEL_ROUND_STOPPING;
     keel_recovery_act(recovery, KEEL_ACTION_READ_LOGS, KEEL_ALL_RANKS);
+}
+
+static void begin(struct keel_recovery *recovery)
+{
+    recovery->committed_ns = recovery->now_ns;
+    start_all(recovery);
+    if (recovery->config.protection == KEEL_PROTECT_REPLAY && !recovery->covered)
+        keel_recovery_tell(recovery, KEEL_ACTION_COVER_LOST, KEEL_ALL_RANKS,
+                           "the job had none when it took the checkpoint that it goes on from");
+}
+
+/* All ranks have died for a rollback. Their new logs may bring the cover back. */
+static void start_again(struct keel_recovery *recovery)
+{
+    const bool was_covered = keel_recovery_is_covered(recovery);
+    start_all(recovery);
+    if (recovery->covered && !was_covered)
+        keel_recovery_act(recovery, KEEL_ACTION_COVER_REGAINED, KEEL_ALL_RANKS);
 }
 
 static void settle(struct keel_recovery *recovery, enum keel_outcome outcome, int status)
@@ -197,8 +215,7 @@ static void dispatch(struct keel_recovery *recovery, const struct keel_event *ev
 {
     switch (event->kind) {
     case KEEL_EVENT_BEGIN:
-        recovery->committed_ns = recovery->now_ns;
-        keel_recovery_start_all(recovery);
+        begin(recovery);
         break;
     case KEEL_EVENT_JOINED:
         keel_fate_joined(recovery, event->rank);
@@ -300,7 +317,7 @@ static void advance(struct keel_recovery *recovery)
     if (left || recovery->phase == KEEL_JOB_OVER)
         return;
     if (recovery->phase == KEEL_JOB_ROLLING_BACK) {
-        keel_recovery_start_all(recovery);
+        start_again(recovery);
         return;
     }
     if (recovery->phase == KEEL_JOB_EXITING)

@@ -60,6 +60,8 @@ static void renew_cover(bool logging)
 static void judge_loss_of_cover(const struct keel_event *cause, const struct keel_action *action)
 {
     const bool full = cause->log.starved && account.spill_failed[action->rank];
+    if (cause->kind == KEEL_EVENT_BEGIN && account.uncovered)
+        return; /* only news of what renew_cover has just judged */
     if (!full && cause->kind != KEEL_EVENT_UNCOVERED && !(cause->kind == KEEL_EVENT_STOPPED && cause->text))
         sim_fail(PROMISE_LEAST_LOSS, "the cover is given up without need: rank %d: %s", action->rank,
                  action->text);

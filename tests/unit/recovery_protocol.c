@@ -204,6 +204,35 @@ static void lost_cover_is_counted_and_regained(void **state)
     assert_true(keel_recovery_cover(&job) == 0.75);
 }
 
+static void a_rollback_brings_the_cover_back_and_says_so(void **state)
+{
+    (void)state;
+    start(KEEL_PROTECT_REPLAY, 0);
+    SEND(UNCOVERED, .rank = 0, .text = "threads");
+    assert_non_null(DID(COVER_LOST));
+    kill_rank(1, 1);
+    bury_the_rest();
+    assert_true(DID(START)->logging && DID(COVER_REGAINED));
+
+    send_all(KEEL_EVENT_CAUGHT_UP);
+    SEND(KILLED, .rank = 1, .signal = SIGKILL, .text = "files");
+    bury_the_rest();
+    assert_true(DID(START) && !DID(COVER_REGAINED));
+}
+
+static void a_job_that_is_resumed_without_cover_says_so(void **state)
+{
+    (void)state;
+    for (int coverable = 0; coverable < 2; coverable++) {
+        const struct keel_recovery_config config = {.ranks = RANKS, .checkpoint = 3, .coverable = coverable};
+        keel_recovery_fini(&job);
+        assert_int_equal(keel_recovery_init(&job, &config, NULL), KEEL_OK);
+        SEND(BEGIN, .rank = 0);
+        assert_int_equal(!DID(COVER_LOST), coverable);
+        assert_null(DID(COVER_REGAINED));
+    }
+}
+
 static void a_replay_holds_off_checkpoints_and_the_end_of_logging(void **state)
 {
     (void)state;
@@ -532,6 +561,8 @@ int main(void)
         cmocka_unit_test(a_backlog_of_output_holds_off_all_checkpoints_but_the_users),
         cmocka_unit_test(an_interval_overrides_the_logs),
         cmocka_unit_test(lost_cover_is_counted_and_regained),
+        cmocka_unit_test(a_rollback_brings_the_cover_back_and_says_so),
+        cmocka_unit_test(a_job_that_is_resumed_without_cover_says_so),
         cmocka_unit_test(a_replay_holds_off_checkpoints_and_the_end_of_logging),
         cmocka_unit_test(a_death_abandons_a_checkpoint_and_the_next_waits_for_its_writers),
         cmocka_unit_test(a_rank_that_never_stops_is_named),
