@@ -1,5 +1,6 @@
 /* An aggregator: a rank whose whole program is to join the job and park. A parked rank makes progress, stops
  * for checkpoints and ends with the last of the others, and all of an aggregator's work is in callbacks. */
+#include <signal.h>
 #include <stdlib.h>
 
 #include "collective/aggregation/aggregation.h"
@@ -24,6 +25,9 @@ int main(void)
         .operations = quota(KEEL_ENV_OPERATION_QUOTA, KEEL_STANDARD_OPERATION_QUOTA),
         .payload_bytes = quota(KEEL_ENV_PAYLOAD_QUOTA, KEEL_STANDARD_PAYLOAD_QUOTA)};
     struct keel_error why;
+    /* A batch system may send these to every process. They are meant for the program. */
+    signal(SIGUSR1, SIG_IGN);
+    signal(SIGUSR2, SIG_IGN);
     keel_rank_enter();
     if (keel_rank_join(&why))
         keel_rank_abort(EXIT_FAILURE, why.text);

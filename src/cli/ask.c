@@ -30,9 +30,13 @@ static struct keel_phrase duration(const json_t *object, const char *key)
 static void print_status(const json_t *job)
 {
     const json_t *ranks = json_object_get(job, "ranks");
-    printf("job         pid %lld, %zu ranks, running for %s; %lld replays, %lld rollbacks\n",
-           number(job, "pid"), json_array_size(ranks), duration(job, "seconds").text, number(job, "replays"),
-           number(job, "rollbacks"));
+    const long long aggregators = number(job, "aggregators");
+    printf("job         pid %lld, %lld ranks", number(job, "pid"),
+           (long long)json_array_size(ranks) - aggregators);
+    if (aggregators)
+        printf(" and %lld aggregator%s", aggregators, aggregators == 1 ? "" : "s");
+    printf(", running for %s; %lld replays, %lld rollbacks\n", duration(job, "seconds").text,
+           number(job, "replays"), number(job, "rollbacks"));
     printf("store       %s\n", text(job, "store"));
     printf("cover       %s now; %.1f%% so far\n",
            json_is_true(json_object_get(job, "covered")) ? "full" : "none",

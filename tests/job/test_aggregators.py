@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -114,6 +115,7 @@ def test_a_drill_and_the_status_know_aggregators_as_ranks(tmp_path):
         wait_at(job, tmp_path, "round", LAST)
         ranks = json.loads(job.ask("status", "--json").stdout)["ranks"]
         assert ranks[RANKS]["state"] == "serving"
+        assert f", {RANKS} ranks and 1 aggregator, " in job.ask("status").stdout
         assert f"rank {RANKS} (an aggregator) on " in finish(job, tmp_path, SHORT).stderr
 
 
@@ -147,6 +149,14 @@ def test_signals_are_for_the_program_alone(tmp_path):
         job.ask("status")
         open_gate(tmp_path, "init")
         assert_right(job.finish().stdout)
+
+
+def test_a_batch_systems_notice_to_every_process_does_not_end_an_aggregator(tmp_path):
+    with Job(tmp_path, *offloaded(SHORT, "--aggregators=localhost")) as job:
+        wait_at(job, tmp_path, "round", LAST)
+        for number in (signal.SIGUSR1, signal.SIGUSR2):
+            os.kill(job.pid(RANKS), number)
+        finish(job, tmp_path, SHORT).assert_replayed()
 
 
 @pytest.mark.parametrize(

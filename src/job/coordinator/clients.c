@@ -56,13 +56,14 @@ static json_t *describe(struct keel_coordinator *job)
     for (int rank = 0; rank < job->settings.ranks; rank++)
         json_array_append_new(ranks, describe_rank(job, rank));
     const double age = (double)(recovery->now_ns - recovery->committed_ns) / KEEL_SECOND;
-    return json_pack(
-        "{sisfsosbsfsIsosisisoso}", "pid", getpid(), "seconds", (double)recovery->now_ns / KEEL_SECOND,
-        "store", job->store ? keel_json_text(keel_store_info(job->store)->path) : json_null(), "covered",
-        keel_recovery_is_covered(recovery), "replay_cover", keel_recovery_cover(recovery), "checkpoint",
-        (json_int_t)recovery->checkpoint, "checkpoint_age_seconds",
-        recovery->checkpoint ? json_real(age) : json_null(), "replays", recovery->replays, "rollbacks",
-        recovery->rollbacks, "spares", keel_fleet_spares(job->fleet), "ranks", ranks);
+    return json_pack("{sisfsosbsfsIsosisisosiso}", "pid", getpid(), "seconds",
+                     (double)recovery->now_ns / KEEL_SECOND, "store",
+                     job->store ? keel_json_text(keel_store_info(job->store)->path) : json_null(), "covered",
+                     keel_recovery_is_covered(recovery), "replay_cover", keel_recovery_cover(recovery),
+                     "checkpoint", (json_int_t)recovery->checkpoint, "checkpoint_age_seconds",
+                     recovery->checkpoint ? json_real(age) : json_null(), "replays", recovery->replays,
+                     "rollbacks", recovery->rollbacks, "spares", keel_fleet_spares(job->fleet), "aggregators",
+                     job->settings.aggregators, "ranks", ranks);
 }
 
 static json_t *make_error(const char *text)
