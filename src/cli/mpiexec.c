@@ -14,6 +14,7 @@ struct reader {
     struct keel_command_line *line;
     size_t kept;  /* words in the line */
     FILE *script; /* written in any case, and used if `scripted` */
+    size_t argument_count;
     bool several, scripted, counted, dealt;
     int programs, program_ranks;
     long ranks;
@@ -53,15 +54,12 @@ static void keep(struct reader *reader, char *word)
     reader->line->words[reader->kept++] = word;
 }
 
-static void write_quoted(FILE *script, const char *text, size_t length)
+/* The script holds none of the user's words. It gets them as arguments, where the agent also looks for the
+ * descriptors that they name. */
+static void refer_to(struct reader *reader, const char *word)
 {
-    fputc('\'', script);
-    for (size_t i = 0; i < length; i++)
-        if (text[i] == '\'')
-            fputs("'\\''", script);
-        else
-            fputc(text[i], script);
-    fputc('\'', script);
+    reader->line->arguments[reader->argument_count++] = word;
+    fprintf(reader->script, "\"${%zu}\"", reader->argument_count);
 }
 
 /* NAME=VALUE, or else NAME and VALUE; -x may name a variable alone, which the ranks get anyway. */
@@ -79,9 +77,11 @@ static enum keel_status read_variable(struct reader *reader, const char *option,
     if (meaning == KEEL_FOREIGN_EXPORT ? reader->programs > 1
                                        : meaning == KEEL_FOREIGN_OWN_VARIABLE && reader->several) {
         fputs("export ", reader->script);
-        write_quoted(reader->script, text, length);
-        fputc('=', reader->script);
-        write_quoted(reader->script, value, strlen(value));
+        refer_to(reader, text);
+        if (!text[length]) {
+            fputc('=', reader->script);
+            refer_to(reader, value);
+        }
         fputs("; ", reader->script);
         return KEEL_OK;
     }
@@ -143,7 +143,7 @@ static enum keel_status read_foreign(struct reader *reader, const char *option,
         return read_variable(reader, option, value, why);
     reader->scripted = true;
     fputs("CDPATH= cd -- ", reader->script);
-    write_quoted(reader->script, value, strlen(value));
+    refer_to(reader, value);
     fputs(" || exit; ", reader->script);
     return KEEL_OK;
 }
@@ -205,13 +205,13 @@ static enum keel_status read_program(struct reader *reader, struct keel_error *w
     fputs("exec", reader->script);
     for (; *reader->next && !is_joint(reader->next); reader->next++) {
         fputc(' ', reader->script);
-        write_quoted(reader->script, *reader->next, strlen(*reader->next));
+        refer_to(reader, *reader->next);
     }
     reader->ranks += reader->program_ranks;
     if (*reader->next)
-        fprintf(reader->script, "; }; [ $KEEL_RANK -ge %ld ] || start; ", reader->ranks);
+        fprintf(reader->script, "; }; [ $KEEL_RANK -ge %ld ] || start \"$@\"; ", reader->ranks);
     else
-        fputs("; }; start", reader->script);
+        fputs("; }; start \"$@\"", reader->script);
     return KEEL_OK;
 }
 
@@ -226,6 +226,8 @@ static void keep_command(struct reader *reader)
         keep(reader, "-c");
         keep(reader, reader->line->script);
         keep(reader, "keel"); /* the shell's name for itself, in its errors */
+        for (size_t i = 0; i < reader->argument_count; i++)
+            keep(reader, (char *)reader->line->arguments[i]);
     }
     while (*reader->next)
         keep(reader, *reader->next++);
@@ -240,8 +242,9 @@ enum keel_status keel_command_line_init(struct keel_command_line *line, char *co
     for (; words[count]; count++)
         reader.several |= is_joint(words + count);
     reader.scripted = reader.several;
-    *line = (struct keel_command_line){.words = calloc(count + MOST_ADDED_WORDS + 1, sizeof *line->words)};
-    if (!line->words || !(reader.script = open_memstream(&line->script, &script_bytes)))
+    *line = (struct keel_command_line){.words = calloc(count + MOST_ADDED_WORDS + 1, sizeof *line->words),
+                                       .arguments = calloc(count + 1, sizeof *line->arguments)};
+    if (!line->words || !line->arguments || !(reader.script = open_memstream(&line->script, &script_bytes)))
         return keel_fail(why, KEEL_ERR_NO_MEMORY, "too little memory for the command line");
     unsetenv("KEEL_APPNUM");
     enum keel_status status = read_program(&reader, why);
@@ -262,4 +265,5 @@ void keel_command_line_fini(struct keel_command_line *line)
 {
     free(line->words);
     free(line->script);
+    free(line->arguments);
 }

@@ -5,8 +5,9 @@
 #include "base/error.h"
 
 struct keel_command_line {
-    char **words; /* options of keel run, then one command; ends with NULL */
-    char *script; /* among the words, or NULL */
+    char **words;           /* options of keel run, then one command; ends with NULL */
+    char *script;           /* among the words, or NULL */
+    const char **arguments; /* the script's */
     char ranks[24], per_host[24];
 };
 

@@ -169,9 +169,10 @@ def test_ranks_keep_the_users_limits_and_signals(tmp_path):
         assert set(job.finish().stdout.splitlines()) == {"40", *plain.splitlines()[1:]}
 
 
-def test_ranks_inherit_only_descriptors_that_the_command_names(tmp_path):
+@pytest.mark.parametrize("before", ["", "-wdir .", "true : -n 1"])
+def test_ranks_inherit_only_descriptors_that_the_command_names(tmp_path, before):
     shell = ("bash", "-c", 'exec 7</dev/null; exec "$@" <(echo named)', "bash")
-    with Job(tmp_path, "sh", "-c", 'test ! -e /dev/fd/7 && cat "$0"', prefix=shell) as job:
+    with Job(tmp_path, *before.split(), "sh", "-c", 'test ! -e /dev/fd/7 && cat "$0"', prefix=shell) as job:
         assert job.finish().stdout == "named\n"
 
 
