@@ -9,9 +9,8 @@
 #include "collective/selection.h"
 #include "rank/process.h"
 
-#define SETUP_CONTEXT                                                                    \
-    ((uint64_t)1 << 42) /* between those that MPI has predefined and those that it makes \
-                         */
+/* Between the contexts that MPI has predefined and those that it makes. */
+#define SETUP_CONTEXT ((uint64_t)1 << 42)
 
 static struct keel_plan_cache idle_plans;
 static struct keel_site site;

@@ -66,8 +66,8 @@ enum keel_status keel_process_greet(const struct keel_papers *papers, bool *stop
 void keel_process_settle(void);
 
 /* gate.c */
-bool keel_gate_enter_as_caller(
-    void); /* keel_rank_enter, for the thread that called last, if that need not wait */
+/* keel_rank_enter, for the thread that called last, if that need not wait. */
+bool keel_gate_enter_as_caller(void);
 bool keel_gate_contended(void);
 bool keel_gate_is_shared(void); /* whether a second thread has ever called */
 bool keel_gate_queues_on(uintptr_t futex);

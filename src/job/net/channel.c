@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
@@ -163,17 +162,6 @@ void keel_channel_send(struct keel_channel *channel, const void *bytes, size_t s
         ev_io_start(channel->loop, &channel->writer);
     if (channel->failure)
         ev_feed_event(channel->loop, &channel->reader, EV_READ);
-}
-
-void keel_channel_flush(struct keel_channel *channel, int timeout_ms)
-{
-    const uint64_t end_ns = keel_now_ns() + (uint64_t)timeout_ms * KEEL_MS;
-    for (uint64_t now_ns;
-         keel_channel_queued(channel) && !channel->failure && (now_ns = keel_now_ns()) < end_ns;) {
-        poll(&(struct pollfd){.fd = keel_channel_fd(channel), .events = POLLOUT}, 1,
-             (int)((end_ns - now_ns) / KEEL_MS) + 1);
-        write_some(channel);
-    }
 }
 
 /* Acts on the bytes that the stage wanted. Returns why the channel must close, or NULL. */

@@ -64,9 +64,6 @@ void keel_channel_rehook(struct keel_channel *channel, struct keel_channel_hooks
 void keel_channel_send(struct keel_channel *channel, const void *bytes, size_t size);
 size_t keel_channel_queued(const struct keel_channel *channel);
 
-/* Before a process exits: blocks until the queue is empty, or for this long. */
-void keel_channel_flush(struct keel_channel *channel, int timeout_ms);
-
 /* Whether the other side's kernel has acknowledged nothing for this long, although it has been sent something
  * again and again. One whose process merely does not read is not dead. */
 bool keel_channel_is_dead(const struct keel_channel *channel, uint64_t patience_ns);
