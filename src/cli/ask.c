@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "cli/cli.h"
 #include "job/control.h"
+#include "job/text.h"
 #include "job/units.h"
 
 static long long number(const json_t *object, const char *key)
@@ -69,8 +70,10 @@ static void print_checkpoint(const json_t *checkpoint)
 
 static void print_suspension(const json_t *suspension)
 {
+    struct keel_buffer word = {0};
     printf("suspended at checkpoint %lld; to go on: keel resume %s\n", number(suspension, "number"),
-           text(suspension, "store"));
+           keel_shell_word(&word, text(suspension, "store")));
+    keel_buffer_free(&word);
 }
 
 static void print_evacuation(const json_t *evacuation)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 
 import pytest
@@ -67,6 +68,15 @@ def test_suspend_and_resume(tmp_path, how, protect):
     assert arrivals(tmp_path, 8, 1) == 1
     assert bool(second.named("rollback")) == (protect == "checkpoint")
     assert "already finished" in keel("resume", tmp_path / "s").stderr
+
+
+def test_the_advice_to_resume_can_be_pasted_into_a_shell(tmp_path):
+    store = tmp_path / "Jo's runs; $HOME *"
+    with Job(tmp_path, "--store", store, *ring("1:8:gate")) as job:
+        wait_at(job, tmp_path, 8, 1)
+        for said in (job.ask("suspend").stdout, job.finish(SUSPENDED).stderr):
+            advice = said.partition(": keel resume ")[2].splitlines()[0]
+            assert shlex.split(advice) == [str(store)]
 
 
 def test_resume_finds_a_long_input_file_again(tmp_path):

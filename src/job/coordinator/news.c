@@ -13,6 +13,7 @@
 #include "job/control.h"
 #include "job/coordinator/coordinator.h"
 #include "job/descriptor.h"
+#include "job/text.h"
 #include "job/units.h"
 
 struct sentence {
@@ -224,9 +225,11 @@ void keel_news_finish(struct keel_coordinator *job, int status, const char *kept
 {
     const double cover = job->any_started ? keel_recovery_cover(&job->recovery) : 0;
     const uint64_t offloaded = keel_offloads_finish(job);
+    struct keel_buffer word = {0};
     if (job->any_started && kept_store)
         keel_console_say(&job->console, "to go on from %s: keel resume %s", last_checkpoint(job).text,
-                         kept_store);
+                         keel_shell_word(&word, kept_store));
+    keel_buffer_free(&word);
     if (job->any_started)
         summarise(job, status, cover);
     keel_news_event(job, "finished",

@@ -5,23 +5,12 @@
 #include <wordexp.h>
 
 #include "base/bits.h"
-#include "job/buffer.h"
+#include "job/text.h"
 
 /* Words one after the other, each with its NUL. */
 static void put_word(struct keel_buffer *words, const char *word)
 {
     keel_buffer_append(words, word, strlen(word) + 1);
-}
-
-static void put_quoted(struct keel_buffer *line, const char *word)
-{
-    keel_buffer_append(line, " '", 2);
-    for (; *word; word++)
-        if (*word == '\'')
-            keel_buffer_append(line, "'\\''", 4);
-        else
-            keel_buffer_append(line, word, 1);
-    keel_buffer_append(line, "'", 1);
 }
 
 /* One step for each agent, so that losing a host ends no other's. The agent binds its ranks itself. */
@@ -41,8 +30,10 @@ static void put_ssh(struct keel_buffer *words, const char *host, char *const *co
 {
     put_word(words, host);
     keel_buffer_append(words, "exec", 4);
-    for (; *command; command++)
-        put_quoted(words, *command);
+    for (; *command; command++) {
+        keel_buffer_append(words, " ", 1);
+        keel_put_shell_word(words, *command);
+    }
     put_word(words, "");
 }
 
