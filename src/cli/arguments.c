@@ -5,7 +5,7 @@
 
 #include "cli/cli.h"
 #include "job/spelling.h"
-#include "job/stdio/console.h"
+#include "job/text.h"
 
 static bool spells(const char *word, const char *name)
 {

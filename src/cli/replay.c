@@ -2,7 +2,7 @@
 #include "job/replay/replay.h"
 
 #include "cli/cli.h"
-#include "job/job.h"
+#include "job/program.h"
 
 #define RANK_OPTION                                                              \
     {                                                                            \

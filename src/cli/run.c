@@ -9,6 +9,7 @@
 #include "cli/mpiexec.h"
 #include "job/job.h"
 #include "job/outpost/outpost.h"
+#include "job/program.h"
 #include "job/stdio/console.h"
 #include "job/units.h"
 

@@ -1,6 +1,5 @@
 #include "job/control.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -104,18 +103,4 @@ enum keel_status keel_control_ask(const char *job, enum keel_request_kind reques
     keel_fail(why, KEEL_ERR_SYSTEM, "%s", error);
     json_decref(*answer);
     return KEEL_ERR_SYSTEM;
-}
-
-json_t *keel_json_text(const char *text)
-{
-    json_t *string = json_string(text);
-    char *plain = string ? NULL : strdup(text);
-    if (!plain)
-        return string;
-    for (char *byte = plain; *byte; byte++)
-        if ((unsigned char)*byte > SCHAR_MAX)
-            *byte = '?';
-    string = json_string(plain);
-    free(plain);
-    return string;
 }

@@ -25,7 +25,4 @@ void keel_control_prefix(const char *store, char prefix[KEEL_SOCKET_NAME_BYTES])
 enum keel_status keel_control_ask(const char *job, enum keel_request_kind request, const char *host,
                                   json_t **answer, struct keel_error *why);
 
-/* A JSON string, with question marks for the bytes of a text that is not UTF-8. */
-json_t *keel_json_text(const char *text);
-
 #endif

@@ -39,3 +39,9 @@ enum keel_status keel_environment_enter(const char *folder, char *const *variabl
     return whole ? KEEL_OK
                  : keel_fail(why, KEEL_ERR_NO_MEMORY, "too little memory for the job's environment");
 }
+
+const char *keel_temporary_folder(void)
+{
+    const char *folder = getenv("TMPDIR");
+    return folder && *folder ? folder : "/var/tmp";
+}

@@ -9,4 +9,7 @@
 enum keel_status keel_environment_enter(const char *folder, char *const *variables, const char *kept,
                                         struct keel_error *why);
 
+/* Where large temporary files go: $TMPDIR, or else /var/tmp. */
+const char *keel_temporary_folder(void);
+
 #endif

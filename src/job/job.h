@@ -11,7 +11,4 @@ int keel_job_run(const struct keel_settings *settings, char *const *command);
 /* Takes an open store, and closes it. */
 int keel_job_resume(const struct keel_settings *settings, struct keel_store *store);
 
-/* The folder that holds this Keel's bin/ and lib/. */
-enum keel_status keel_find_build(char build[PATH_MAX], struct keel_error *why);
-
 #endif

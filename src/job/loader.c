@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "job/program.h"
 #include "rank/audit.h"
 
 /* With an audit library, glibc sizes the static thread-local storage before it loads the program's libraries,
@@ -34,13 +35,13 @@ static char *join(const char *name, const char *first, const char *second)
 
 static enum keel_status find_libraries(const char *given, char folder[PATH_MAX], struct keel_error *why)
 {
-    char beside[PATH_MAX + sizeof "/../lib"];
+    char beside[PATH_MAX + sizeof "/lib"];
 
     if (!given) {
-        if (!realpath("/proc/self/exe", beside))
-            return keel_fail(why, KEEL_ERR_SYSTEM, "cannot find where keel is installed: /proc/self/exe: %s",
-                             strerror(errno));
-        memcpy(strrchr(beside, '/'), "/../lib", sizeof "/../lib");
+        const enum keel_status status = keel_find_build(beside, why);
+        if (status)
+            return status;
+        memcpy(beside + strlen(beside), "/lib", sizeof "/lib");
         given = beside;
     }
     if (!realpath(given, folder))

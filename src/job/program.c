@@ -48,3 +48,22 @@ int keel_program_find(const char *name, char path[PATH_MAX], struct keel_error *
               error == EACCES ? "it is not executable (permission denied)" : strerror(error));
     return KEEL_EXIT_NOT_EXECUTABLE;
 }
+
+enum keel_status keel_find_self(char path[PATH_MAX], struct keel_error *why)
+{
+    if (realpath("/proc/self/exe", path))
+        return KEEL_OK;
+    return keel_fail(why, KEEL_ERR_SYSTEM, "cannot find where keel is installed: /proc/self/exe: %s",
+                     strerror(errno));
+}
+
+enum keel_status keel_find_build(char build[PATH_MAX], struct keel_error *why)
+{
+    const enum keel_status status = keel_find_self(build, why);
+    for (int up = 0; up < 2 && !status; up++) {
+        char *slash = strrchr(build, '/');
+        if (slash)
+            slash[slash == build] = '\0';
+    }
+    return status;
+}

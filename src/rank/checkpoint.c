@@ -26,14 +26,9 @@ _Static_assert(sizeof(struct keel_papers) + KEEL_FILES_ADDRESS_BYTES <= KEEL_IMA
 static atomic_bool stopping;
 static _Atomic unsigned uncovered_until_stop;
 
-unsigned keel_stops(void)
-{
-    return atomic_load(&keel_process.stops);
-}
-
 void keel_lose_cover(const char *reason)
 {
-    const unsigned next_stop = keel_stops() + 1;
+    const unsigned next_stop = atomic_load(&keel_process.stops) + 1;
     if (!keel_process.protect || atomic_load(&uncovered_until_stop) == next_stop)
         return;
     keel_agent_send((struct keel_link_message){.kind = KEEL_LINK_UNCOVERED}, reason);

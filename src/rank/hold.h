@@ -13,10 +13,6 @@ bool keel_inside(void);
 void keel_hold(void);
 void keel_unhold(void);
 
-/* Counts the checkpoints that this process has stopped for, and its restores. What a rank has told its
- * agent "since the last checkpoint" is told again once this changes. */
-unsigned keel_stops(void);
-
 /* Gives up replay until the next checkpoint. Call it before doing what cannot be repeated. */
 void keel_lose_cover(const char *reason);
 

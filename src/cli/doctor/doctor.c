@@ -7,7 +7,9 @@
 #include "cli/doctor/doctor.h"
 
 #include "cli/cli.h"
+#include "job/environment.h"
 #include "job/job.h"
+#include "job/program.h"
 
 static const struct check {
     const char *name;
@@ -30,11 +32,7 @@ static const struct check {
 /* A named store is made when the job starts, so its parent may have to stand in for it. */
 static void choose_folder(struct keel_patient *patient, const char *store)
 {
-    const char *temporary = getenv("TMPDIR");
-    snprintf(patient->folder, sizeof patient->folder, "%s",
-             store                     ? store
-             : temporary && *temporary ? temporary
-                                       : "/var/tmp");
+    snprintf(patient->folder, sizeof patient->folder, "%s", store ? store : keel_temporary_folder());
     if (!store || !access(store, F_OK))
         return;
     for (size_t length = strlen(patient->folder); length > 1 && patient->folder[length - 1] == '/';)

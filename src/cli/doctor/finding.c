@@ -13,9 +13,8 @@
 #include "base/clock.h"
 #include "base/signals.h"
 #include "cli/doctor/doctor.h"
-#include "job/control.h"
 #include "job/program.h"
-#include "job/stdio/console.h"
+#include "job/text.h"
 
 enum { PATIENCE_SECONDS = 90 };
 

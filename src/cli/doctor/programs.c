@@ -8,10 +8,10 @@
 #include <unistd.h>
 
 #include "cli/doctor/doctor.h"
-#include "job/control.h"
 #include "job/loader.h"
 #include "job/program.h"
 #include "job/store/files.h"
+#include "job/text.h"
 
 #define DYNAMIC_LOADER "/lib64/ld-linux-x86-64.so.2"
 #define REBUILD "use a build for MPICH, or build it again with keelcc, keelcxx or keelfort"

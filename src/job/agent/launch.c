@@ -8,7 +8,6 @@
 #include "job/agent/internal.h"
 #include "job/aggregators.h"
 #include "job/descriptor.h"
-#include "job/job.h"
 #include "job/program.h"
 #include "rank/files/protocol.h"
 

@@ -8,6 +8,7 @@
 #include "job/control.h"
 #include "job/coordinator/coordinator.h"
 #include "job/fleet/fleet.h"
+#include "job/text.h"
 
 struct client {
     struct keel_link in_job;

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "job/control.h"
 #include "job/coordinator/coordinator.h"
+#include "job/text.h"
 
 /* Readings come at this share of the job's age, so a day has some 400 of them, besides those of checkpoints.
  */

@@ -7,25 +7,14 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "job/control.h"
 #include "job/coordinator/coordinator.h"
 #include "job/environment.h"
 #include "job/fleet/fleet.h"
+#include "job/program.h"
 #include "job/store/record.h"
+#include "job/text.h"
 
 enum { FAILURE = 1, USAGE = 2, LAST_OUTPUT_PATIENCE_MS = 1000 };
-
-enum keel_status keel_find_build(char build[PATH_MAX], struct keel_error *why)
-{
-    if (!realpath("/proc/self/exe", build))
-        return keel_fail(why, KEEL_ERR_SYSTEM, "cannot find where keel is installed: %s", strerror(errno));
-    for (int up = 0; up < 2; up++) {
-        char *slash = strrchr(build, '/');
-        if (slash)
-            slash[slash == build] = '\0';
-    }
-    return KEEL_OK;
-}
 
 static enum keel_status create_store(struct keel_coordinator *job, char *const *command,
                                      struct keel_error *why)

@@ -10,7 +10,6 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
-#include "job/control.h"
 #include "job/coordinator/coordinator.h"
 #include "job/descriptor.h"
 #include "job/text.h"

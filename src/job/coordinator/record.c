@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <string.h>
 
-#include "job/control.h"
 #include "job/coordinator/coordinator.h"
 #include "job/descriptor.h"
 #include "job/store/files.h"
+#include "job/text.h"
 
 static enum keel_status write_input(struct keel_coordinator *job, struct keel_error *why)
 {
@@ -65,24 +65,11 @@ bool keel_record_keep(struct keel_coordinator *job)
     return false;
 }
 
-/* As a word for the shell, so that the line can be pasted. */
-static void quote(struct keel_buffer *to, const char *text)
-{
-    const bool plain =
-        !text[strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+")];
-    keel_buffer_append(to, "'", !plain);
-    for (; *text; text++)
-        keel_buffer_append(to, *text == '\'' ? "'\\''" : text, *text == '\'' ? 4 : 1);
-    keel_buffer_append(to, "'", !plain);
-    keel_buffer_append(to, "", 1);
-}
-
 void keel_record_announce(struct keel_coordinator *job, const char *path)
 {
     const int culprit = job->recovery.culprit;
     struct keel_buffer word = {0};
-    quote(&word, path);
-    const char *store = word.failed ? path : word.bytes;
+    const char *store = keel_shell_word(&word, path);
     if (culprit != KEEL_ALL_RANKS)
         keel_console_say(&job->console,
                          "to run rank %d again alone, in a debugger: keel replay %s --rank %d -- gdb",

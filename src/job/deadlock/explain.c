@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/bits.h"
-#include "job/control.h"
 #include "job/deadlock/deadlock.h"
+#include "job/text.h"
 #include "rank/stall.h"
 
 enum { MOST_LINES = 12, MOST_RUNS = 6, MOST_EXAMPLES = 3, MOST_LISTED_PEERS = 64, CYCLE_ENDS = 4 };

@@ -127,8 +127,8 @@ enum keel_status keel_host_launch(struct keel_host *host, const char *build_name
 {
     const struct keel_coordinator *job = host->fleet->job;
     char keel[PATH_MAX], number[16];
-    if (!realpath("/proc/self/exe", keel))
-        return keel_fail(why, KEEL_ERR_SYSTEM, "cannot find where keel is installed: %s", strerror(errno));
+    if (keel_find_self(keel, why))
+        return why->status;
     snprintf(number, sizeof number, "%d", host->number);
     char *const command[] = {
         keel,   "agent", (char *)build_name, (char *)keel_listener_contact(host->fleet->listener),

@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "job/control.h"
 #include "job/fleet/internal.h"
+#include "job/text.h"
 #include "job/units.h"
 
 #define LONGEST_ROUND_NS (100 * KEEL_MS)

@@ -6,8 +6,8 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "job/control.h"
 #include "job/fleet/internal.h"
+#include "job/text.h"
 
 enum {
     /* Each is a report in which both ranks have listened for this long since the last that counted. */

@@ -3,13 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <stdio.h>
 #include <string.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "job/buffer.h"
-#include "job/job.h"
+#include "job/program.h"
 #include "job/store/files.h"
 #include "rank/audit.h"
 

@@ -7,7 +7,7 @@
 
 #include "image/image.h"
 #include "job/agent/internal.h"
-#include "job/job.h"
+#include "job/program.h"
 #include "job/replay/isolation.h"
 #include "job/replay/replay.h"
 #include "job/store/record.h"

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "job/descriptor.h"
+#include "job/environment.h"
 #include "job/replay/replay.h"
 #include "job/store/manifest.h"
 #include "job/store/record.h"
@@ -119,10 +120,9 @@ static enum keel_status load_senders(struct keel_stage *stage, const struct keel
 enum keel_status keel_stage_set_up(struct keel_stage *stage, const struct keel_recording *recording,
                                    struct keel_error *why)
 {
-    const char *scratch = getenv("TMPDIR");
     struct keel_arena *arena = &stage->shm.arena;
     *stage = (struct keel_stage){.shelf.arena = arena};
-    stage->spill_fd = open(scratch && *scratch ? scratch : "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    stage->spill_fd = open(keel_temporary_folder(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (stage->spill_fd < 0)
         stage->spill_fd = memfd_create("keel-spill", MFD_CLOEXEC);
     if (keel_shm_create(&stage->shm, recording->ranks, recording->log_limit_bytes, why))

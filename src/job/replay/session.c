@@ -20,7 +20,7 @@
 #include "image/image.h"
 #include "job/agent/internal.h"
 #include "job/descriptor.h"
-#include "job/job.h"
+#include "job/program.h"
 #include "job/replay/replay.h"
 
 #define PID_WORD "{pid}"
@@ -63,7 +63,7 @@ static enum keel_status start_tool(struct session *session, char *const *words)
         execvp(words[0], words);
     const int error = errno;
     fprintf(stderr, "keel: cannot run %s: %s\n", words[0], strerror(error));
-    _exit(error == ENOENT ? 127 : 126);
+    _exit(error == ENOENT ? KEEL_EXIT_NOT_FOUND : KEEL_EXIT_NOT_EXECUTABLE);
 }
 
 /* Runs the wrapper's words, with `second` after the first of them and `last` after all. */
@@ -279,7 +279,7 @@ static enum keel_status prepare(struct session *session)
     struct keel_stage stage;
     const enum keel_status status = keel_stage_set_up(&stage, recording, why);
     keel_stage_take_down(&stage);
-    if (status || keel_find_build(build, why))
+    if (status || keel_find_self(session->keel, why) || keel_find_build(build, why))
         return why->status;
     snprintf(libraries, sizeof libraries, "%s/lib", build);
     keel_store_image_path(recording->store, recording->rank, image);
@@ -293,7 +293,7 @@ static enum keel_status prepare(struct session *session)
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &taken, &session->usual_mask);
     session->signals = signalfd(-1, &taken, SFD_CLOEXEC);
-    if (session->signals < 0 || !realpath("/proc/self/exe", session->keel))
+    if (session->signals < 0)
         return keel_fail(why, KEEL_ERR_SYSTEM, "cannot start the replay: %s", strerror(errno));
     snprintf(session->rank, sizeof session->rank, "%d", recording->rank);
     char *const alone[] = {session->keel, KEEL_ALONE_COMMAND, (char *)keel_store_info(recording->store)->path,

@@ -14,6 +14,7 @@
 
 #include "base/bits.h"
 #include "job/descriptor.h"
+#include "job/text.h"
 
 #define FULL_BYTES KEEL_MIB
 #define FAR_BEHIND_BYTES (16 * KEEL_MIB)
@@ -166,13 +167,6 @@ void keel_handle_stream_signals(void (*handler)(int))
     signal(SIGXFSZ, handler);
     signal(SIGTTIN, handler);
     signal(SIGTTOU, handler);
-}
-
-void keel_make_printable(char *text)
-{
-    for (; *text; text++)
-        if ((unsigned char)*text < ' ' || *text == '\x7f')
-            *text = '?';
 }
 
 __attribute__((format(printf, 2, 0))) static void say(struct keel_console *console, const char *format,

@@ -69,7 +69,4 @@ bool keel_console_is_far_behind(const struct keel_console *console);
  * errors instead, and its children must not inherit that. */
 void keel_handle_stream_signals(void (*handler)(int));
 
-/* Replaces control characters, so that users' text cannot break a line or steer a terminal. */
-void keel_make_printable(char *text);
-
 #endif

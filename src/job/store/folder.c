@@ -10,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "job/environment.h"
 #include "job/store/manifest.h"
 
 #define DEFAULT_PREFIX "keel-store-"
@@ -174,9 +175,7 @@ static void sweep(const char *parent_path)
 
 enum keel_status keel_folder_make_default(struct keel_folder *folder, struct keel_error *why)
 {
-    const char *parent = getenv("TMPDIR");
-    if (!parent || !*parent)
-        parent = "/var/tmp";
+    const char *parent = keel_temporary_folder();
     sweep(parent);
 
     char path[PATH_MAX];

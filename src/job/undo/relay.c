@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "job/environment.h"
 #include "job/memory.h"
 #include "job/store/files.h"
 #include "job/undo/apply.h"
@@ -129,9 +130,8 @@ static void on_look(struct ev_loop *loop, ev_timer *watcher, int events)
 /* The records are of use to this process alone, so they have no names, and nothing is left behind. */
 static enum keel_status open_undo(struct keel_relay *relay, struct keel_error *why)
 {
-    const char *parent = getenv("TMPDIR");
+    const char *parent = keel_temporary_folder();
     char path[PATH_MAX];
-    parent = parent && *parent ? parent : "/var/tmp";
     snprintf(path, sizeof path, "%s/keel-undo-XXXXXX", parent);
     if (!mkdtemp(path))
         return keel_fail(why, KEEL_ERR_SYSTEM, "cannot make a folder in %s: %s; set TMPDIR", parent,

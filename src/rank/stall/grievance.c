@@ -11,8 +11,8 @@
 
 enum { MOST_CLAUSES = 4, MOST_PEERS_TEXT = 256, SEVERAL_TAGS = -2 };
 
-/* From here on, a source is a rank of the job: keel.h, libfabric, and lines between MPI processes. */
-#define FIRST_PLAIN_CONTEXT ((uint64_t)1 << 62)
+/* From here on, a source is a rank of the job: parties, libfabric, and lines between MPI processes. */
+#define FIRST_PLAIN_CONTEXT ((uint64_t)1 << 63)
 
 struct clause {
     const char *call;
