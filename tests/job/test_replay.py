@@ -174,6 +174,16 @@ def test_a_recorded_job_replays_from_a_later_checkpoint_and_its_spill(tmp_path):
     assert "holds no record" in keel("log", store, status=2).stderr
 
 
+def test_an_aggregator_is_a_rank_like_any_other(tmp_path):
+    words = ("-n", 2, "--aggregators", "localhost", "--record", "record", CRASH, "none", "1")
+    result = run(tmp_path, *words, env={"WITHOUT_FILES": "1"})
+    store = tmp_path / "record"
+    assert keel("replay", store, "--rank", 1).stdout.splitlines() == lines_of(1, result.stdout)
+    assert not keel("replay", store, "--rank", 2).stderr
+    messages = json.loads(keel("log", store, "--rank", 2, "--json").stdout)
+    assert {each["traffic"] for each in messages} == {"collective"}
+
+
 def test_a_recorded_abort_is_replayed(tmp_path):
     with furnish(tmp_path) as stdin:
         run(tmp_path, "-n", 2, "--record", "record", CRASH, "abort", "1", status=7, stdin=stdin)

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "engine/direct/direct.h"
 #include "engine/frame.h"
 #include "job/replay/replay.h"
 #include "log/journal.h"
@@ -11,6 +12,7 @@ enum { SHOWN_BYTES = 16, LANES = 8 };
 struct listing {
     struct keel_stage stage;
     int rank, ranks;
+    int members; /* the ranks that are not aggregators */
     uint64_t last_tick, count;
     bool json;
     FILE *out;
@@ -19,10 +21,13 @@ struct listing {
     int queued;
 };
 
-/* Bindings give their own traffic contexts that are not multiples of LANES, or are below any they mint. */
-static const char *traffic_of(uint64_t context)
+/* As src/mpi/comm/comm.h and src/engine/direct/direct.h deal out the contexts. Those of keel.h's groups have
+ * the top bit. */
+static const char *traffic_of(const struct listing *listing, int peer, uint64_t context)
 {
-    if (context > 2 * LANES && context < 16 * LANES)
+    if (listing->rank >= listing->members || peer >= listing->members)
+        return "collective";
+    if ((context >= KEEL_CONTEXT_LETTERS && context <= KEEL_CONTEXT_DRAIN) || context >> 63)
         return "native";
     return context % LANES == 0 ? "point-to-point" : context % LANES == 1 ? "collective" : "internal";
 }
@@ -49,12 +54,12 @@ static void show(struct listing *listing, uint64_t tick, bool sent, int peer, co
                 "\"bytes\": %" PRIu64 ", \"traffic\": \"%s\", \"context\": \"%" PRIx64
                 "\", \"data\": \"%s\"}",
                 listing->count ? "," : "", tick, sent ? "sent" : "received", sent ? listing->rank : peer,
-                sent ? peer : listing->rank, envelope->tag, heading.bytes, traffic_of(envelope->context),
-                envelope->context, data);
+                sent ? peer : listing->rank, envelope->tag, heading.bytes,
+                traffic_of(listing, peer, envelope->context), envelope->context, data);
     else
         fprintf(listing->out, "%10" PRIu64 "  %-13s %5d %10d %10" PRIu64 "  %-14s %12" PRIx64 "  %s\n", tick,
                 sent ? "sent to" : "received from", peer, envelope->tag, heading.bytes,
-                traffic_of(envelope->context), envelope->context, data);
+                traffic_of(listing, peer, envelope->context), envelope->context, data);
     listing->count++;
 }
 
@@ -148,6 +153,7 @@ enum keel_status keel_replay_list(const struct keel_recording *recording, bool j
     const size_t ranks = (size_t)recording->ranks;
     struct listing listing = {.rank = recording->rank,
                               .ranks = recording->ranks,
+                              .members = recording->ranks - recording->aggregators,
                               .json = json,
                               .out = out,
                               .in = calloc(ranks, sizeof *listing.in),
