@@ -119,6 +119,12 @@ def test_much_output_waits_for_its_reader(cluster, tmp_path):
     assert int(done.stdout) == 2_000_000
 
 
+def test_a_tmpdir_that_only_the_coordinators_host_has(cluster, tmp_path):
+    cluster.run("head", "mkdir", cluster.local / "mine")
+    with cluster.job(tmp_path, *HOSTS, *ring(ranks=4), env={"TMPDIR": str(cluster.local / "mine")}) as job:
+        assert_right(job.finish().stdout, ranks=4)
+
+
 def test_abort_names_the_host_and_leaves_nothing(cluster, tmp_path):
     with cluster.job(tmp_path, *HOSTS, *ring("3:7:abort=9", ranks=4)) as job:
         assert "rank 3 on two aborted" in job.finish(9).stderr

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "job/environment.h"
 #include "job/local_socket.h"
 #include "job/store/files.h"
 #include "job/undo/apply.h"
@@ -122,7 +123,8 @@ static int set_up(void **state)
                                            .replay = true,
                                            .warn = keep_warning,
                                            .to_host = send_down};
-    const struct keel_relay_config far = {.loop = rig.loop, .ranks = RANKS, .send = send_up};
+    const struct keel_relay_config far = {
+        .loop = rig.loop, .ranks = RANKS, .scratch = keel_temporary_folder(), .send = send_up};
     assert_int_equal(keel_undo_open(&rig.config, &rig.undo, &rig.why), KEEL_OK);
     assert_int_equal(keel_relay_open(&far, &rig.relay, &rig.why), KEEL_OK);
     keel_undo_add_host(rig.undo, HOST, "yonder");

@@ -99,8 +99,11 @@ static void on_files_note(void *context, const void *bytes, size_t size)
 static enum keel_status protect(struct keel_outpost *outpost, struct keel_agent_config *config,
                                 struct keel_error *why)
 {
-    const struct keel_relay_config files = {
-        .loop = outpost->loop, .ranks = config->ranks, .context = outpost, .send = on_files_note};
+    const struct keel_relay_config files = {.loop = outpost->loop,
+                                            .ranks = config->ranks,
+                                            .scratch = outpost->scratch,
+                                            .context = outpost,
+                                            .send = on_files_note};
     enum keel_status status = keel_outpost_make_file(outpost, &outpost->spill_fd, why);
     if (!status)
         status = keel_relay_open(&files, &outpost->relay, why);

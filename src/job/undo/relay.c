@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "job/environment.h"
 #include "job/memory.h"
 #include "job/store/files.h"
 #include "job/undo/apply.h"
@@ -130,7 +129,7 @@ static void on_look(struct ev_loop *loop, ev_timer *watcher, int events)
 /* The records are of use to this process alone, so they have no names, and nothing is left behind. */
 static enum keel_status open_undo(struct keel_relay *relay, struct keel_error *why)
 {
-    const char *parent = keel_temporary_folder();
+    const char *parent = relay->config.scratch;
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/keel-undo-XXXXXX", parent);
     if (!mkdtemp(path))

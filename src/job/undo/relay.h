@@ -17,7 +17,8 @@ struct keel_relay;
 
 struct keel_relay_config {
     struct ev_loop *loop;
-    int ranks; /* of the whole job */
+    int ranks;           /* of the whole job */
+    const char *scratch; /* a folder of this host's, for the records of its own files */
     void *context;
     void (*send)(void *context, const void *bytes, size_t size); /* for keel_undo_from_host */
 };
