@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "job/aggregators.h"
+
 /* 0, or the errno that running it would give. */
 static int try_path(char path[PATH_MAX], const char *folder, size_t length, const char *name)
 {
@@ -66,4 +68,14 @@ enum keel_status keel_find_build(char build[PATH_MAX], struct keel_error *why)
             slash[slash == build] = '\0';
     }
     return status;
+}
+
+enum keel_status keel_find_aggregator(char path[PATH_MAX], struct keel_error *why)
+{
+    char build[PATH_MAX];
+    if (keel_find_build(build, why))
+        return why->status;
+    if (snprintf(path, PATH_MAX, "%s/" KEEL_AGGREGATOR_PROGRAM, build) < PATH_MAX && !access(path, X_OK))
+        return KEEL_OK;
+    return keel_fail(why, KEEL_ERR_SYSTEM, "cannot run %s; install Keel again", path);
 }

@@ -18,4 +18,7 @@ enum keel_status keel_find_self(char path[PATH_MAX], struct keel_error *why);
 /* The folder that holds its bin/ and lib/. */
 enum keel_status keel_find_build(char build[PATH_MAX], struct keel_error *why);
 
+/* The program of an aggregator. It is this Keel's even for an image, since this may be a store's copy. */
+enum keel_status keel_find_aggregator(char path[PATH_MAX], struct keel_error *why);
+
 #endif

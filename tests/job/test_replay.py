@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from cluster import Cluster, obstacle
-from harness import KEEL, PATIENCE_SECONDS, Job, is_alive, keel, program, run
+from harness import BUILD, KEEL, PATIENCE_SECONDS, Job, is_alive, keel, program, run
+from steering import open_gate
 
 CRASH = program("mpich_crash")
 SEGFAULT = 128 + signal.SIGSEGV
@@ -220,6 +221,18 @@ def test_a_damaged_or_newer_record_is_refused(crashed, tmp_path, command):
     assert "corrupt" in keel(command, store, status=1).stderr
     reseal(manifest)
     assert "has version 2" in keel(command, store, status=2).stderr
+
+
+def test_ranks_and_aggregators_are_replayed_by_the_stores_keel_once_the_jobs_has_gone(tmp_path):
+    for folder in ("bin", "lib"):
+        shutil.copytree(BUILD / folder, tmp_path / "keel" / folder, symlinks=True)
+    open_gate(tmp_path, "round", "operand", "result")
+    line = ["keel/bin/keel", "run", "-n", "4", "--aggregators=localhost", "--record=store"]
+    line += [program("mpich_offloaded"), "2", "3"]
+    subprocess.run(line, cwd=tmp_path, capture_output=True, timeout=PATIENCE_SECONDS, check=True)
+    shutil.rmtree(tmp_path / "keel")
+    for rank in (0, 4):
+        assert not keel("replay", tmp_path / "store", "--rank", rank).stderr
 
 
 def reseal(manifest):

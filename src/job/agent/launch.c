@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "job/agent/internal.h"
-#include "job/aggregators.h"
 #include "job/descriptor.h"
 #include "job/program.h"
 #include "rank/files/protocol.h"
@@ -131,18 +130,11 @@ static enum keel_status spawn_with(struct keel_seat *seat, struct keel_spawn *sp
     return status;
 }
 
-/* An aggregator is part of this Keel, which for a resumed job may be the store's copy. */
 static enum keel_status find_executable(const struct keel_seat *seat, bool restore, char path[PATH_MAX],
                                         struct keel_error *why)
 {
-    char build[PATH_MAX];
-    if (keel_seat_aggregates(seat)) {
-        if (keel_find_build(build, why))
-            return why->status;
-        if (snprintf(path, PATH_MAX, "%s/" KEEL_AGGREGATOR_PROGRAM, build) < PATH_MAX && !access(path, X_OK))
-            return KEEL_OK;
-        return keel_fail(why, KEEL_ERR_SYSTEM, "cannot run %s; install Keel again", path);
-    }
+    if (keel_seat_aggregates(seat))
+        return keel_find_aggregator(path, why);
     if (!restore)
         return keel_program_find(seat->agent->config.command[0], path, why) ? KEEL_ERR_ARGUMENT : KEEL_OK;
     if (!seat->origin.executable)

@@ -71,7 +71,7 @@ static enum keel_status set_environment(const struct keel_recording *recording,
 enum keel_status keel_replay_become(const struct keel_recording *recording, const char *agent,
                                     struct keel_error *why)
 {
-    char image[PATH_MAX], build[PATH_MAX], libraries[PATH_MAX + sizeof "/lib"];
+    char image[PATH_MAX], aggregator[PATH_MAX], build[PATH_MAX], libraries[PATH_MAX + sizeof "/lib"];
     struct keel_origin origin = {0};
     keel_store_image_path(recording->store, recording->rank, image);
     if (keel_find_build(build, why) || read_origin(recording, &origin, why) || open_input(recording, why))
@@ -79,6 +79,10 @@ enum keel_status keel_replay_become(const struct keel_recording *recording, cons
     if (!origin.executable)
         return keel_fail(why, KEEL_ERR_SYSTEM, "the executable of rank %d could not be found when it ran",
                          recording->rank);
+    const bool aggregates = recording->rank >= recording->ranks - recording->aggregators;
+    if (aggregates && keel_find_aggregator(aggregator, why))
+        return why->status;
+    char *const executable = aggregates ? aggregator : origin.executable;
     snprintf(libraries, sizeof libraries, "%s/lib", build);
     const struct keel_store_info *info = keel_store_info(recording->store);
     const struct keel_view view = {.store = info->path,
@@ -92,6 +96,6 @@ enum keel_status keel_replay_become(const struct keel_recording *recording, cons
     /* Under Yama, this lets in a debugger that keel replay starts. */
     prctl(PR_SET_PTRACER, (unsigned long)getppid(), 0, 0, 0);
     keel_image_prepare_exec(image);
-    execv(origin.executable, (char *const[]){origin.executable, NULL});
-    return keel_fail(why, KEEL_ERR_SYSTEM, "cannot run %s: %s", origin.executable, strerror(errno));
+    execv(executable, (char *const[]){executable, NULL});
+    return keel_fail(why, KEEL_ERR_SYSTEM, "cannot run %s: %s", executable, strerror(errno));
 }
