@@ -25,7 +25,7 @@ static struct {
  * another image begins with the header, so the rest of that tells that nothing else has changed. */
 static bool is_only_marked(const struct file *file, int fd)
 {
-    struct keel_image_header header;
+    struct keel_image_header header = {0};
     return KEEL_SYS(pread64, fd, &header, sizeof header, 0) == sizeof header &&
            memcmp(header.magic, KEEL_IMAGE_MAGIC, sizeof header.magic) != 0 &&
            header.header_hash == file->header_hash;
