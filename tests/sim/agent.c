@@ -308,6 +308,8 @@ void agent_obey(struct host *host, const struct note *order)
 {
     if (order->kind == NOTE_ADDRESS) {
         keel_keeper_publish(&host->keeper, order->rank, &order->number, sizeof order->number);
+    } else if (order->kind == NOTE_FINISHED) {
+        atomic_store(&keel_arena_bell(&host->arena, order->rank)->finished, true);
     } else if (order->kind == NOTE_UNWRAP) {
         unwrap(host, order->number);
     } else {

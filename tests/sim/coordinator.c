@@ -148,12 +148,19 @@ static bool goes_stale(enum keel_event_kind kind)
     return kind == KEEL_EVENT_STOPPED || kind == KEEL_EVENT_LOG || kind == KEEL_EVENT_SPILT;
 }
 
+static void publish(const struct host *source, struct note note)
+{
+    EACH_HOST(host)
+        if (host != source && host->ranks)
+            send_down(host, note);
+}
+
 void coordinator_hear(struct host *host, struct note note)
 {
+    if (note.event.kind == KEEL_EVENT_MAY_EXIT)
+        publish(host, (struct note){.kind = NOTE_FINISHED, .rank = note.event.rank});
     if (note.kind == NOTE_ADDRESS) {
-        EACH_HOST(other)
-            if (other != host && other->ranks)
-                send_down(other, note);
+        publish(host, note);
     } else if (!world.scenario.fleet || note.era == job->era || !goes_stale(note.event.kind)) {
         submit(note.event);
     }

@@ -262,6 +262,19 @@ void rank_crash(void)
     await_end();
 }
 
+/* As keel_network_deliver: it applies no input. */
+static void deliver(void)
+{
+    struct keel_engine *engine = &self()->engine;
+    uint64_t sleep_ns = 0;
+    own_seat()->doing = "waiting for its last frames to arrive";
+    for (attend(); engine->wire.online && !keel_wire_delivered(engine); attend()) {
+        keel_wire_pump(engine);
+        idle(&sleep_ns);
+    }
+    rouse(&sleep_ns);
+}
+
 static bool released(void *unused)
 {
     (void)unused;
@@ -296,6 +309,8 @@ void rank_main(void *argument)
         keel_aggregator_create(&process->engine, seat->rank, world.scenario.quotas);
     process->may_exit = true;
     say(KEEL_EVENT_MAY_EXIT, 1, NULL);
+    if (seat->rank < world.scenario.members)
+        deliver();
     seat->doing = "parked";
     rank_wait(released, NULL);
     process_kill(seat, 0);

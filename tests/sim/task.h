@@ -92,6 +92,7 @@ enum note_kind {
     NOTE_EVENT,
     NOTE_ACTION, /* for an agent: `action`, `rank`, and a `number` that it needs */
     NOTE_ADDRESS,
+    NOTE_FINISHED, /* that rank, on another host, may exit */
     NOTE_UNWRAP,
 };
 
