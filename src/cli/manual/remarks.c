@@ -1,3 +1,4 @@
+/* What the man pages and the reference say of a setting, besides its help. */
 #include <stdarg.h>
 #include <string.h>
 

@@ -1,3 +1,4 @@
+/* The ranks' reports, and their sum. */
 #include <stdlib.h>
 #include <string.h>
 
