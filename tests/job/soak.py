@@ -11,6 +11,7 @@ import os
 import random
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -20,7 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cluster import Cluster, obstacle
-from harness import PATIENCE_SECONDS, Event, Job, Word, program, run, wait_until
+from harness import KEEL, PATIENCE_SECONDS, Event, Job, Word, program, run, wait_until
 
 SOAK = program("mpich_soak")
 PAUSE_MICROSECONDS = 3000
@@ -94,7 +95,7 @@ class Victim:
         self.counts: Counter[str] = Counter()
         self.latest: dict[str, Event] = {}
         self.steps = 0
-        self.permitted, self.ending = STEPS_AHEAD, False
+        self.permitted = self.ahead = STEPS_AHEAD
         self._offsets = {"events": 0, "out": 0}
 
     def _new_lines(self, name: str) -> list[bytes]:
@@ -119,8 +120,8 @@ class Victim:
         while not condition():
             assert self.job.process.poll() is None, f"the job ended before {what}:\n{self.job.stderr[-2000:]}"
             assert time.monotonic() < deadline, f"the job hangs before {what}:\n{self.job.stderr[-2000:]}"
-            if not self.ending and self.permitted < self.steps + STEPS_AHEAD:
-                self.permitted = self.steps + STEPS_AHEAD
+            if self.permitted < self.steps + self.ahead:
+                self.permitted = self.steps + self.ahead
                 os.truncate(self.work.parent / "permit", self.permitted)
             time.sleep(POLL_SECONDS)
             self.follow()
@@ -139,7 +140,7 @@ class Victim:
 
     def run_out(self) -> None:
         """Returns shortly before the program's end."""
-        self.ending = True
+        self.ahead = 0
         while self.steps < self.permitted - 2:
             self.wait_for_steps(self.steps + 1)
 
@@ -192,8 +193,9 @@ def disturbed(
     expected = run(calm, "-n", ranks, "--protect=none", SOAK, 0, *kind.habits)
     assert result.stdout == expected.stdout, "the output differs from an undisturbed run's"
     assert contents(work) == contents(calm), "the files differ from an undisturbed run's"
-    # Nothing that this program does is beyond a replay.
-    assert not [event for event in result.named("rollback") if "diverged" in event["cause"]], result.stderr
+    # Only threads that race to call can take a replay another way.
+    diverged = [event for event in result.named("rollback") if "diverged" in event["cause"]]
+    assert not diverged or "callers" in kind.habits, diverged
 
 
 def take_host_away(victim: Victim, cluster: Cluster, chance: random.Random) -> None:
@@ -249,11 +251,17 @@ def holdings(victim: Victim) -> Counter[str]:
     return held
 
 
-def least_holdings(victim: Victim) -> Counter[str]:
+def checkpoint(victim: Victim, cluster: Cluster | None) -> None:
+    victim.wait_for_progress()
+    line = [*(cluster.enter("head") if cluster else ()), KEEL, "checkpoint", str(victim.job.process.pid)]
+    subprocess.run(line, stdout=subprocess.DEVNULL, timeout=PATIENCE_SECONDS, check=True)
+
+
+def least_holdings(victim: Victim, cluster: Cluster | None) -> Counter[str]:
     """A few looks, since a checkpoint or a new connection takes more for a moment."""
     looks = []
     for _ in range(5):
-        victim.wait_for_another("checkpoint")
+        checkpoint(victim, cluster)
         victim.wait_for_progress()
         looks.append(holdings(victim))
     return Counter({name: min(look[name] for look in looks) for name in looks[0]})
@@ -263,14 +271,15 @@ def endure(folder: Path, kind: Kind, rounds: int) -> tuple[Counter[str], Counter
     """What one job holds before and after this many recoveries, each from a checkpoint of its own."""
     ranks = 3 if kind.needs_hosts else 2
     marks = []
-    with disturbed(folder, kind, ranks, "--checkpoint-every=10ms", "--log-limit=2M") as (victim, _):
-        for count in (4 * ranks, rounds):
+    with disturbed(folder, kind, ranks, "--checkpoint-every=1h", "--log-limit=8M") as (victim, cluster):
+        victim.ahead = 3
+        # The first rounds touch the buffers that the program and the libraries go on using.
+        for count in (max(4 * ranks, rounds // 10), rounds):
             for number in range(count):
-                victim.wait_for_progress()
-                victim.wait_for_another("checkpoint")
+                checkpoint(victim, cluster)
                 assert victim.kill(number % ranks)
                 victim.wait_for_another("started")
-            marks.append(least_holdings(victim))
+            marks.append(least_holdings(victim, cluster))
     before, after = marks
     slack = {
         "memory_kib": 512 * ranks,
