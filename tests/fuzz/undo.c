@@ -11,7 +11,7 @@
 #include "job/store/files.h"
 #include "job/undo/private.h"
 
-enum { RANKS = 4, HEAD_BYTES = offsetof(struct keel_record, paths) };
+enum { RANKS = 4, HEAD_BYTES = offsetof(struct keel_undo_record, paths) };
 
 /* A kept file's name could lead anywhere. */
 int __wrap_faccessat(int folder, const char *name, int mode, int flags)
@@ -30,8 +30,8 @@ static void write_state(struct fuzz_part part, struct keel_records_state *state)
 
 static void put_record(struct keel_buffer *file, struct fuzz_part part, uint64_t seed)
 {
-    const size_t skipped = offsetof(struct keel_record, kind);
-    struct keel_record record = {0};
+    const size_t skipped = offsetof(struct keel_undo_record, kind);
+    struct keel_undo_record record = {0};
     memcpy(&record, part.bytes, keel_min(part.size, sizeof record));
     const size_t bytes = HEAD_BYTES + keel_min(record.paths_bytes, sizeof record.paths);
     record.checksum = XXH3_64bits_withSeed((char *)&record + skipped, bytes - skipped, seed);
@@ -60,7 +60,7 @@ static bool read_message(struct fuzz_part part)
 static bool read_records(void)
 {
     struct keel_records records;
-    struct keel_record record;
+    struct keel_undo_record record;
     struct keel_error why;
     const int folder = open(".", O_RDONLY | O_DIRECTORY);
     const bool accepted = fuzz_accepted(keel_records_init(&records, folder, 1, false, &why), &why);
@@ -69,7 +69,7 @@ static bool read_records(void)
                 memchr(records.state.lost, 0, sizeof records.state.lost));
     for (uint64_t number = 0; accepted && number < records.count; number++) {
         REQUIRE(keel_records_read(&records, number, &record));
-        REQUIRE(record.kind >= KEEL_RECORD_ABSENT && record.kind <= KEEL_RECORD_ZEROS);
+        REQUIRE(record.kind >= KEEL_UNDO_RECORD_ABSENT && record.kind <= KEEL_UNDO_RECORD_ZEROS);
         REQUIRE(record.start <= record.end && record.end <= KEEL_FILE_END);
         require_paths(record.paths, record.paths_bytes);
     }
@@ -103,9 +103,9 @@ static void seed_records(void)
 {
     struct keel_records records;
     struct keel_buffer seed = {0};
-    struct keel_record made[] = {{.kind = KEEL_RECORD_BYTES, .end = 3},
-                                 {.kind = KEEL_RECORD_MOVED, .rank = 1},
-                                 {.kind = KEEL_RECORD_KEPT, .rank = 3}};
+    struct keel_undo_record made[] = {{.kind = KEEL_UNDO_RECORD_BYTES, .end = 3},
+                                      {.kind = KEEL_UNDO_RECORD_MOVED, .rank = 1},
+                                      {.kind = KEEL_UNDO_RECORD_KEPT, .rank = 3}};
     fuzz_write_file("old", "old", 3);
     const int folder = open(".", O_RDONLY | O_DIRECTORY), old = open("old", O_RDONLY);
     REQUIRE(!keel_records_init(&records, folder, 0, false, NULL));

@@ -25,7 +25,7 @@ struct keel_connection {
 };
 
 /* Where a rank's standard stream leads, which a wrapper or the program may have changed. */
-enum keel_route {
+enum keel_stream_route {
     KEEL_ROUTE_USUAL,
     KEEL_ROUTE_STDOUT,
     KEEL_ROUTE_STDERR,
@@ -37,7 +37,7 @@ enum keel_route {
 struct keel_origin {
     char *executable, *folder, *library_path;
     bool wrapped; /* it was not the process that the agent started */
-    enum keel_route routes[3];
+    enum keel_stream_route routes[3];
     struct keel_limits limits;
 };
 

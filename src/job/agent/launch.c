@@ -107,7 +107,7 @@ static int borrow_stream(const struct keel_seat *seat, int fd)
     return borrowed;
 }
 
-static int stream_of(const struct keel_seat *seat, int fd, enum keel_route route)
+static int stream_of(const struct keel_seat *seat, int fd, enum keel_stream_route route)
 {
     if (route == KEEL_ROUTE_STDOUT || route == KEEL_ROUTE_STDERR)
         return seat->pipes[route == KEEL_ROUTE_STDOUT ? KEEL_STDOUT : KEEL_STDERR].write_end;
@@ -120,7 +120,7 @@ static enum keel_status spawn_with(struct keel_seat *seat, struct keel_spawn *sp
 {
     int borrowed[3];
     for (int fd = 0; fd < 3; fd++) {
-        const enum keel_route route = spawn->restore ? seat->origin.routes[fd] : KEEL_ROUTE_USUAL;
+        const enum keel_stream_route route = spawn->restore ? seat->origin.routes[fd] : KEEL_ROUTE_USUAL;
         borrowed[fd] = route == KEEL_ROUTE_ELSEWHERE && seat->stand_in ? borrow_stream(seat, fd) : -1;
         spawn->streams[fd] = borrowed[fd] >= 0 ? borrowed[fd] : stream_of(seat, fd, route);
     }
@@ -192,7 +192,7 @@ void keel_origin_note_program(struct keel_seat *seat, pid_t pid)
 }
 
 /* An image holds a stream that is a regular file. */
-static enum keel_route route_of(const struct keel_seat *seat, const struct stat *file)
+static enum keel_stream_route route_of(const struct keel_seat *seat, const struct stat *file)
 {
     if (S_ISREG(file->st_mode) || keel_is_open_on(seat->input, file))
         return KEEL_ROUTE_USUAL;
@@ -261,5 +261,5 @@ void keel_origin_load(struct keel_origin *origin, struct keel_reader *from)
     for (int resource = 0; resource < RLIM_NLIMITS; resource++)
         origin->limits.values[resource] = keel_reader_number(from);
     for (int fd = 0; fd < 3; fd++)
-        origin->routes[fd] = (enum keel_route)keel_reader_number(from);
+        origin->routes[fd] = (enum keel_stream_route)keel_reader_number(from);
 }

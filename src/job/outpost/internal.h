@@ -17,7 +17,7 @@ struct keel_inlet {
     uint64_t incarnation, written;
 };
 
-struct keel_image_file {
+struct keel_outpost_image {
     int fd;      /* -1 until needed */
     bool stored; /* it is the store's, and not one of this host's own */
 };
@@ -46,7 +46,7 @@ struct keel_outpost {
     int *hosts;              /* of each rank */
 
     /* Each rank has two files for images, which take turns as the committed one. */
-    struct keel_image_file (*images)[2];
+    struct keel_outpost_image (*images)[2];
     int committed;
     bool saving;
     struct keel_buffer frames; /* of one rank, on their way in */

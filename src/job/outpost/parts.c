@@ -27,7 +27,7 @@ static enum keel_status send_shared(struct keel_outpost *outpost, struct keel_er
 }
 
 /* Makes it one of this host's own. */
-static enum keel_status open_image(struct keel_outpost *outpost, struct keel_image_file *file,
+static enum keel_status open_image(struct keel_outpost *outpost, struct keel_outpost_image *file,
                                    struct keel_error *why)
 {
     if (file->stored)
@@ -48,7 +48,7 @@ static int open_stored_image(const char *path, uint64_t token)
 
 /* Returns the file for the rank's frames, or -1 if its parts must go through the coordinator. That file has
  * no token, but it is this checkpoint's if the image still is once it has been opened. */
-static int open_stored(struct keel_image_file *file, uint64_t token, struct keel_reader *paths)
+static int open_stored(struct keel_outpost_image *file, uint64_t token, struct keel_reader *paths)
 {
     char *image_path = keel_reader_text(paths), *frames_path = keel_reader_text(paths);
     int image = image_path && frames_path ? open_stored_image(image_path, token) : -1;
@@ -57,7 +57,7 @@ static int open_stored(struct keel_image_file *file, uint64_t token, struct keel
     keel_close(&image);
     if (frames >= 0 && (image = open_stored_image(image_path, token)) >= 0) {
         keel_close(&file->fd);
-        *file = (struct keel_image_file){.fd = image, .stored = true};
+        *file = (struct keel_outpost_image){.fd = image, .stored = true};
     } else {
         keel_close(&frames);
     }
@@ -102,7 +102,7 @@ static enum keel_status write_frames(void *context, uint64_t offset, const void 
 static enum keel_status save_rank(struct keel_outpost *outpost, int rank, uint64_t token,
                                   struct keel_reader *paths, struct keel_error *why)
 {
-    struct keel_image_file *file = &outpost->images[rank][!outpost->committed];
+    struct keel_outpost_image *file = &outpost->images[rank][!outpost->committed];
     struct frames_sink sink = {
         .courier = &outpost->courier, .rank = rank, .fd = open_stored(file, token, paths)};
     enum keel_status status = sink.fd < 0 ? open_image(outpost, file, why) : KEEL_OK;
@@ -145,7 +145,7 @@ void keel_parts_end(struct keel_outpost *outpost)
 enum keel_status keel_parts_hand_over(struct keel_outpost *outpost, int rank, uint64_t bytes,
                                       struct keel_error *why)
 {
-    const struct keel_image_file *file = &outpost->images[rank][!outpost->committed];
+    const struct keel_outpost_image *file = &outpost->images[rank][!outpost->committed];
     struct keel_courier *courier = &outpost->courier;
     struct keel_buffer origin = {0};
     if (file->stored && !flush(outpost, file->fd))
@@ -191,7 +191,7 @@ enum keel_status keel_parts_take(struct keel_outpost *outpost, struct keel_note 
                          keel_note_text(body));
     if (note.kind == KEEL_NOTE_FRAMES)
         return take_frames(outpost, note.rank, body, why);
-    struct keel_image_file *file = &outpost->images[note.rank][outpost->committed];
+    struct keel_outpost_image *file = &outpost->images[note.rank][outpost->committed];
     if (image && open_image(outpost, file, why))
         return why->status;
     const int fd = image ? file->fd : keel_agent_commons(outpost->agent);

@@ -134,7 +134,7 @@ static enum keel_status create_agent(struct keel_outpost *outpost, struct keel_e
     outpost->images = malloc((size_t)setup->ranks * sizeof *outpost->images);
     for (int rank = 0; outpost->hosts && outpost->images && rank < setup->ranks; rank++) {
         outpost->hosts[rank] = -1;
-        outpost->images[rank][0] = outpost->images[rank][1] = (struct keel_image_file){.fd = -1};
+        outpost->images[rank][0] = outpost->images[rank][1] = (struct keel_outpost_image){.fd = -1};
     }
     enum keel_status status = outpost->hosts && outpost->images ? KEEL_OK : fail_for_memory(why);
     if (!status)

@@ -71,12 +71,12 @@ static void note_written(void *isolation, const char *file)
 /* Every rank's records count: a file has one only from the first that changed it. */
 static enum keel_status survey_records(struct isolation *isolation, struct keel_error *why)
 {
-    struct keel_record record;
+    struct keel_undo_record record;
     for (uint64_t number = 0; number < isolation->records.count; number++) {
         if (!keel_records_read(&isolation->records, number, &record))
             return keel_fail(why, KEEL_ERR_CORRUPT, "the undo records in %s are damaged", isolation->undo);
         note_written(isolation, record.paths);
-        if (record.kind == KEEL_RECORD_MOVED)
+        if (record.kind == KEEL_UNDO_RECORD_MOVED)
             note_written(isolation, keel_other_path(record.paths));
     }
     return KEEL_OK;
@@ -176,7 +176,7 @@ static void overlay_all(struct isolation *isolation)
 static void put_files_back(struct isolation *isolation, int rank)
 {
     struct keel_records *records = &isolation->records;
-    struct keel_record record;
+    struct keel_undo_record record;
     /* Its kept files are the record's, so they too must be reached through the new view. */
     records->folder = open(isolation->undo, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (records->state.lost[0])
@@ -184,7 +184,7 @@ static void put_files_back(struct isolation *isolation, int rank)
                 records->state.lost);
     for (uint64_t number = records->count; number-- > 0;) {
         if (!records->places[number].live || records->places[number].rank != rank ||
-            !keel_records_read(records, number, &record) || keel_record_apply(records, &record))
+            !keel_records_read(records, number, &record) || keel_undo_record_apply(records, &record))
             continue;
         /* Other ranks' files stay, and so do the folders that they are in. */
         if (errno != ENOTEMPTY)

@@ -85,7 +85,7 @@ static bool link_back(int folder, const char *kept, const char *path)
                                 (errno == EXDEV && copy_back(folder, kept, &old, path)));
 }
 
-static bool make_node(const struct keel_record *record)
+static bool make_node(const struct keel_undo_record *record)
 {
     const char *path = record->paths;
     struct statx now;
@@ -116,7 +116,7 @@ static bool write_zeros(int fd, uint64_t start, uint64_t end)
 }
 
 /* Only its owner may date a file, and the contents are right without. */
-static bool set_size(int fd, const struct keel_record *record)
+static bool set_size(int fd, const struct keel_undo_record *record)
 {
     if (ftruncate(fd, (off_t)record->end) < 0)
         return false;
@@ -125,15 +125,15 @@ static bool set_size(int fd, const struct keel_record *record)
     return true;
 }
 
-static bool put_contents(const struct keel_records *records, const struct keel_record *record)
+static bool put_contents(const struct keel_records *records, const struct keel_undo_record *record)
 {
     const int fd = keel_open_regardless(records->folder, record->paths, O_WRONLY);
     if (fd < 0)
         return false;
     bool done;
-    if (record->kind == KEEL_RECORD_SIZE)
+    if (record->kind == KEEL_UNDO_RECORD_SIZE)
         done = set_size(fd, record);
-    else if (record->kind == KEEL_RECORD_ZEROS)
+    else if (record->kind == KEEL_UNDO_RECORD_ZEROS)
         done = write_zeros(fd, record->start, record->end);
     else
         done = keel_copy_range(records->copies_fd, record->copy_offset, fd, record->start,
@@ -143,19 +143,19 @@ static bool put_contents(const struct keel_records *records, const struct keel_r
     return done;
 }
 
-static bool put_name(const struct keel_records *records, const struct keel_record *record)
+static bool put_name(const struct keel_records *records, const struct keel_undo_record *record)
 {
     const char *path = record->paths;
     switch (record->kind) {
-    case KEEL_RECORD_ABSENT:
+    case KEEL_UNDO_RECORD_ABSENT:
         return clear_name(path);
-    case KEEL_RECORD_MOVED:
+    case KEEL_UNDO_RECORD_MOVED:
         return move_back(path, keel_other_path(path));
-    case KEEL_RECORD_KEPT:
+    case KEEL_UNDO_RECORD_KEPT:
         return link_back(records->folder, keel_other_path(path), path);
-    case KEEL_RECORD_NODE:
+    case KEEL_UNDO_RECORD_NODE:
         return make_node(record);
-    case KEEL_RECORD_MODE:
+    case KEEL_UNDO_RECORD_MODE:
         return fchmodat(records->folder, path, record->mode & ALLPERMS, 0) == 0;
     default:
         errno = EINVAL;
@@ -163,9 +163,9 @@ static bool put_name(const struct keel_records *records, const struct keel_recor
     }
 }
 
-bool keel_record_apply(const struct keel_records *records, const struct keel_record *record)
+bool keel_undo_record_apply(const struct keel_records *records, const struct keel_undo_record *record)
 {
-    if (record->kind >= KEEL_RECORD_SIZE)
+    if (record->kind >= KEEL_UNDO_RECORD_SIZE)
         return put_contents(records, record);
     return put_name(records, record) && (!records->durable || keel_sync_path(record->paths, false));
 }

@@ -8,7 +8,7 @@
 #include "job/undo/spans.h"
 
 /* Fails with ENOTEMPTY, having changed nothing, for a folder that the job made and another has filled. */
-bool keel_record_apply(const struct keel_records *records, const struct keel_record *record);
+bool keel_undo_record_apply(const struct keel_records *records, const struct keel_undo_record *record);
 
 /* Takes back one rank's writes beyond the old end of a file that others write too: they become zeros, and
  * the file is cut to `size` if it is longer. */

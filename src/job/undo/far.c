@@ -11,7 +11,7 @@
 /* What a probe has shown about a mount there and a mount here. */
 struct mount_pair {
     uint64_t theirs, ours;
-    enum keel_verdict verdict;
+    enum keel_file_verdict verdict;
 };
 
 struct keel_undo_host {
@@ -127,7 +127,7 @@ void keel_undo_drop_host(struct keel_undo *undo, int host)
     clear_host(found);
 }
 
-static enum keel_verdict read_probe(const struct keel_undo_message *message)
+static enum keel_file_verdict read_probe(const struct keel_undo_message *message)
 {
     struct statx status;
     keel_sight_refresh(message->text);
@@ -142,8 +142,8 @@ static enum keel_verdict read_probe(const struct keel_undo_message *message)
 }
 
 /* A read that is wrongly taken for shared can cost a rollback, and no more. */
-static enum keel_verdict judge(struct keel_undo_host *host, const struct keel_undo_message *message,
-                               bool foreign)
+static enum keel_file_verdict judge(struct keel_undo_host *host, const struct keel_undo_message *message,
+                                    bool foreign)
 {
     const struct keel_sight *theirs = &message->sight;
     struct keel_sight ours;
@@ -234,7 +234,7 @@ static void take_question(struct keel_undo *undo, int number, struct keel_undo_m
     struct keel_undo_host *host = &undo->hosts[number];
     struct keel_file_question *question = &message->question;
     const bool foreign = !message->kernel || message->kernel != undo->kernel;
-    enum keel_verdict verdict = KEEL_FILE_SHARED;
+    enum keel_file_verdict verdict = KEEL_FILE_SHARED;
     if (question->deed != KEEL_FILE_FAILED)
         verdict = judge(host, message, foreign);
     if (verdict == KEEL_FILE_ASTRAY && keel_question_only_reads(question))

@@ -28,7 +28,7 @@ enum keel_undo_message_kind {
     KEEL_UNDO_ALL,
 };
 
-enum keel_verdict {
+enum keel_file_verdict {
     KEEL_FILE_SHARED,   /* the coordinator sees it too */
     KEEL_FILE_PRIVATE,  /* only that host does */
     KEEL_FILE_ASTRAY,   /* the coordinator does not see it, but further hosts may */

@@ -17,7 +17,7 @@
 #include "job/store/files.h"
 #include "job/undo/spans.h"
 
-enum { VERSION = 1, BLOCK_BYTES = 4096, HEAD_BYTES = offsetof(struct keel_record, paths) };
+enum { VERSION = 1, BLOCK_BYTES = 4096, HEAD_BYTES = offsetof(struct keel_undo_record, paths) };
 
 #define LIVE 0x2020204556494c20U    /* " LIVE   " */
 #define RETIRED 0x4445524954455220U /* " RETIRED" */
@@ -50,29 +50,29 @@ static bool write_state(struct keel_records *records)
 }
 
 static uint64_t record_checksum(const struct keel_records *records, uint64_t number,
-                                const struct keel_record *record)
+                                const struct keel_undo_record *record)
 {
-    const size_t skipped = offsetof(struct keel_record, kind);
+    const size_t skipped = offsetof(struct keel_undo_record, kind);
     return XXH3_64bits_withSeed((const char *)record + skipped, HEAD_BYTES - skipped + record->paths_bytes,
                                 keel_scramble(records->state.series) + number);
 }
 
-static bool has_two_paths(const struct keel_record *record)
+static bool has_two_paths(const struct keel_undo_record *record)
 {
     const size_t first = strnlen(record->paths, record->paths_bytes) + 1;
     return first < record->paths_bytes && first <= PATH_MAX && record->paths_bytes - first <= PATH_MAX &&
            !record->paths[record->paths_bytes - 1];
 }
 
-static bool is_sound(const struct keel_record *record)
+static bool is_sound(const struct keel_undo_record *record)
 {
-    return (record->standing == LIVE || record->standing == RETIRED) && record->kind >= KEEL_RECORD_ABSENT &&
-           record->kind <= KEEL_RECORD_ZEROS && record->start <= record->end &&
-           record->end <= KEEL_FILE_END && has_two_paths(record);
+    return (record->standing == LIVE || record->standing == RETIRED) &&
+           record->kind >= KEEL_UNDO_RECORD_ABSENT && record->kind <= KEEL_UNDO_RECORD_ZEROS &&
+           record->start <= record->end && record->end <= KEEL_FILE_END && has_two_paths(record);
 }
 
 static bool read_record(const struct keel_records *records, uint64_t number, uint64_t offset,
-                        struct keel_record *record)
+                        struct keel_undo_record *record)
 {
     if (!keel_read_at(records->records_fd, record, HEAD_BYTES, offset))
         return false;
@@ -84,20 +84,20 @@ static bool read_record(const struct keel_records *records, uint64_t number, uin
     return false;
 }
 
-bool keel_records_read(const struct keel_records *records, uint64_t number, struct keel_record *record)
+bool keel_records_read(const struct keel_records *records, uint64_t number, struct keel_undo_record *record)
 {
     return read_record(records, number, records->places[number].offset, record);
 }
 
-static void add_place(struct keel_records *records, const struct keel_record *record)
+static void add_place(struct keel_records *records, const struct keel_undo_record *record)
 {
     records->places = keel_undo_grow(records->places, records->count, sizeof *records->places);
-    records->places[records->count++] = (struct keel_record_place){
+    records->places[records->count++] = (struct keel_undo_record_place){
         .offset = records->records_bytes, .rank = record->rank, .live = record->standing == LIVE};
     records->records_bytes += keel_round_up(HEAD_BYTES + record->paths_bytes, sizeof record->standing);
 }
 
-static bool copy_checksum(const struct keel_records *records, const struct keel_record *record,
+static bool copy_checksum(const struct keel_records *records, const struct keel_undo_record *record,
                           uint64_t *checksum)
 {
     char buffer[1 << 16];
@@ -112,12 +112,12 @@ static bool copy_checksum(const struct keel_records *records, const struct keel_
     return true;
 }
 
-bool keel_records_copy_intact(const struct keel_records *records, const struct keel_record *record)
+bool keel_records_copy_intact(const struct keel_records *records, const struct keel_undo_record *record)
 {
     uint64_t checksum;
-    if (record->kind == KEEL_RECORD_KEPT)
+    if (record->kind == KEEL_UNDO_RECORD_KEPT)
         return faccessat(records->folder, keel_other_path(record->paths), F_OK, 0) == 0;
-    return record->kind != KEEL_RECORD_BYTES ||
+    return record->kind != KEEL_UNDO_RECORD_BYTES ||
            (copy_checksum(records, record, &checksum) && checksum == record->copy_checksum);
 }
 
@@ -132,7 +132,7 @@ static enum keel_status damaged(struct keel_error *why, const char *what)
 /* What follows the last sound record is one that was being written, for a change that was never made. */
 static enum keel_status load_records(struct keel_records *records, struct keel_error *why)
 {
-    struct keel_record record;
+    struct keel_undo_record record;
     while (read_record(records, records->count, records->records_bytes, &record)) {
         if (record.standing == LIVE && !keel_records_copy_intact(records, &record))
             return damaged(why, "a saved copy is missing or has changed");
@@ -251,7 +251,7 @@ void keel_records_clear(struct keel_records *records, uint64_t checkpoint)
         freshen(records);
 }
 
-bool keel_records_copy(struct keel_records *records, int fd, struct keel_record *record)
+bool keel_records_copy(struct keel_records *records, int fd, struct keel_undo_record *record)
 {
     /* At the same place within a block, so that a file system which can share blocks does. */
     const uint64_t bytes = record->end - record->start;
@@ -281,7 +281,7 @@ bool keel_records_keep(struct keel_records *records, const char *path, char name
     return false;
 }
 
-bool keel_records_add(struct keel_records *records, struct keel_record *record, const char *path,
+bool keel_records_add(struct keel_records *records, struct keel_undo_record *record, const char *path,
                       const char *other)
 {
     const char *end = stpcpy(stpcpy(record->paths, path) + 1, other) + 1;

@@ -11,19 +11,19 @@
 #include "base/error.h"
 #include "rank/files/protocol.h"
 
-enum keel_record_kind {
-    KEEL_RECORD_ABSENT = 1, /* there was nothing at the path */
-    KEEL_RECORD_MOVED,      /* what is at the other path was at this one */
-    KEEL_RECORD_KEPT,       /* the file to which the other path, in the store, is a hard link */
-    KEEL_RECORD_NODE,       /* of `mode`: a folder, a pipe, a link to the other path, or the file `inode` */
-    KEEL_RECORD_MODE,
-    KEEL_RECORD_SIZE,  /* `end`, and the time of the last change */
-    KEEL_RECORD_BYTES, /* from `start` to `end`, saved at `copy_offset` */
-    KEEL_RECORD_ZEROS,
+enum keel_undo_record_kind {
+    KEEL_UNDO_RECORD_ABSENT = 1, /* there was nothing at the path */
+    KEEL_UNDO_RECORD_MOVED,      /* what is at the other path was at this one */
+    KEEL_UNDO_RECORD_KEPT,       /* the file to which the other path, in the store, is a hard link */
+    KEEL_UNDO_RECORD_NODE, /* of `mode`: a folder, a pipe, a link to the other path, or the file `inode` */
+    KEEL_UNDO_RECORD_MODE,
+    KEEL_UNDO_RECORD_SIZE,  /* `end`, and the time of the last change */
+    KEEL_UNDO_RECORD_BYTES, /* from `start` to `end`, saved at `copy_offset` */
+    KEEL_UNDO_RECORD_ZEROS,
 };
 
 /* Stored as it is, followed by its paths. */
-struct keel_record {
+struct keel_undo_record {
     uint64_t standing; /* rewritten in place when the record has been applied or withdrawn */
     uint64_t checksum; /* of all that follows, seeded with the series and the record's number */
     uint32_t kind, mode;
@@ -48,7 +48,7 @@ struct keel_records_state {
     char lost[408]; /* why the records do not suffice, if they do not */
 };
 
-struct keel_record_place {
+struct keel_undo_record_place {
     uint64_t offset;
     int rank;
     bool live;
@@ -59,7 +59,7 @@ struct keel_records {
     bool durable;
     bool stale; /* the folder holds an earlier series than `state` describes */
     struct keel_records_state state;
-    struct keel_record_place *places;
+    struct keel_undo_record_place *places;
     uint64_t count, records_bytes, copies_bytes;
 };
 
@@ -74,20 +74,20 @@ void keel_records_fini(struct keel_records *records);
 void keel_records_clear(struct keel_records *records, uint64_t checkpoint);
 
 /* Copies the record's range of `fd` into the store, and notes where. */
-bool keel_records_copy(struct keel_records *records, int fd, struct keel_record *record);
-bool keel_records_copy_intact(const struct keel_records *records, const struct keel_record *record);
+bool keel_records_copy(struct keel_records *records, int fd, struct keel_undo_record *record);
+bool keel_records_copy_intact(const struct keel_records *records, const struct keel_undo_record *record);
 
 /* Makes a hard link to a file in the store, and gives its name there. */
 enum { KEEL_KEPT_NAME_BYTES = 32 };
 bool keel_records_keep(struct keel_records *records, const char *path, char name[KEEL_KEPT_NAME_BYTES]);
 
-bool keel_records_add(struct keel_records *records, struct keel_record *record, const char *path,
+bool keel_records_add(struct keel_records *records, struct keel_undo_record *record, const char *path,
                       const char *other);
 
 /* Before the change that the new records are for. */
 bool keel_records_settle(struct keel_records *records);
 
-bool keel_records_read(const struct keel_records *records, uint64_t number, struct keel_record *record);
+bool keel_records_read(const struct keel_records *records, uint64_t number, struct keel_undo_record *record);
 bool keel_records_retire(struct keel_records *records, uint64_t number);
 
 /* Notes that a change was made for which there is no record. Needs no free space. */

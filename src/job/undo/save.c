@@ -66,25 +66,26 @@ static bool lose(const struct saving *saving, const char *path, const char *caus
     return false;
 }
 
-static bool add(const struct saving *saving, struct keel_record *record, const char *path, const char *other)
+static bool add(const struct saving *saving, struct keel_undo_record *record, const char *path,
+                const char *other)
 {
     record->rank = saving->rank;
     return keel_records_add(&saving->undo->records, record, path, other) ||
            lose(saving, path, strerror(errno));
 }
 
-static bool add_plain(const struct saving *saving, enum keel_record_kind kind, const char *path,
+static bool add_plain(const struct saving *saving, enum keel_undo_record_kind kind, const char *path,
                       const char *other)
 {
-    return add(saving, &(struct keel_record){.kind = kind}, path, other);
+    return add(saving, &(struct keel_undo_record){.kind = kind}, path, other);
 }
 
 static bool save_size(const struct saving *saving, const char *path, const struct statx *status)
 {
-    struct keel_record record = {.kind = KEEL_RECORD_SIZE,
-                                 .end = status->stx_size,
-                                 .changed_s = status->stx_mtime.tv_sec,
-                                 .changed_ns = status->stx_mtime.tv_nsec};
+    struct keel_undo_record record = {.kind = KEEL_UNDO_RECORD_SIZE,
+                                      .end = status->stx_size,
+                                      .changed_s = status->stx_mtime.tv_sec,
+                                      .changed_ns = status->stx_mtime.tv_nsec};
     return add(saving, &record, path, "");
 }
 
@@ -97,9 +98,9 @@ static bool save_data(const struct saving *saving, const char *path, int fd, str
         return lose(saving, path, "the old contents do not fit in --undo-limit");
     if (total > undo->config.limit_bytes / 2)
         ask_for_checkpoint(saving);
-    struct keel_record record = {.kind = KEEL_RECORD_BYTES,
-                                 .start = span->start,
-                                 .end = keel_min(span->end, span->start + SLICE_BYTES)};
+    struct keel_undo_record record = {.kind = KEEL_UNDO_RECORD_BYTES,
+                                      .start = span->start,
+                                      .end = keel_min(span->end, span->start + SLICE_BYTES)};
     span->start = record.end;
     if (!keel_records_copy(&undo->records, fd, &record))
         return lose(saving, path, strerror(errno));
@@ -127,10 +128,10 @@ static uint64_t save_bytes(const struct saving *saving, const char *path, struct
         struct keel_span data = {.start = seek(fd, span.start, SEEK_DATA, span.end)};
         data.end = data.start < span.end ? seek(fd, data.start, SEEK_HOLE, span.end) : span.end;
         if (data.start > span.start)
-            saved =
-                add(saving,
-                    &(struct keel_record){.kind = KEEL_RECORD_ZEROS, .start = span.start, .end = data.start},
-                    path, "");
+            saved = add(saving,
+                        &(struct keel_undo_record){
+                            .kind = KEEL_UNDO_RECORD_ZEROS, .start = span.start, .end = data.start},
+                        path, "");
         if (saved && data.end > data.start)
             saved = save_data(saving, path, fd, &data);
         span.start = data.start;
@@ -239,7 +240,7 @@ static void before_chmod(const struct saving *saving, const struct keel_file_que
         keel_undo_name(saving->undo, path)->remade = true;
     else
         keel_spans_add(&keel_undo_use(file, saving->rank)->written, (struct keel_span){0, KEEL_FILE_END});
-    add(saving, &(struct keel_record){.kind = KEEL_RECORD_MODE, .mode = status.stx_mode}, path, "");
+    add(saving, &(struct keel_undo_record){.kind = KEEL_UNDO_RECORD_MODE, .mode = status.stx_mode}, path, "");
 }
 
 static bool is_fresh(struct keel_undo *undo, const char *path, const struct statx *status)
@@ -262,7 +263,7 @@ static void save_node(const struct saving *saving, const char *path, const struc
     if (S_ISREG(mode)) {
         struct keel_undo_file *file = keel_undo_file(undo, path, keel_inode_key(status));
         if (file->kept[0] || (!file->copied_to && keel_records_keep(&undo->records, path, file->kept))) {
-            add_plain(saving, KEEL_RECORD_KEPT, path, file->kept);
+            add_plain(saving, KEEL_UNDO_RECORD_KEPT, path, file->kept);
             return;
         }
         if (!file->copied_to && !save_size(saving, path, status))
@@ -273,8 +274,9 @@ static void save_node(const struct saving *saving, const char *path, const struc
         file->copied_to = 0;
     }
     add(saving,
-        &(struct keel_record){.kind = KEEL_RECORD_NODE, .mode = mode, .inode = keel_inode_key(status)}, path,
-        target);
+        &(struct keel_undo_record){
+            .kind = KEEL_UNDO_RECORD_NODE, .mode = mode, .inode = keel_inode_key(status)},
+        path, target);
 }
 
 /* Its inode number is about to be free, and another file may get it within the same tick of the clock. */
@@ -293,7 +295,7 @@ static void before_create(const struct saving *saving, const char *path, const c
     if (answer->again || errno != ENOENT)
         return;
     const bool fresh = !keel_inspect(AT_FDCWD, source, &status) || is_fresh(saving->undo, source, &status);
-    add_plain(saving, KEEL_RECORD_ABSENT, path, "");
+    add_plain(saving, KEEL_UNDO_RECORD_ABSENT, path, "");
     keel_undo_note_making(saving->undo, saving->rank, path, fresh);
 }
 
@@ -328,9 +330,9 @@ static void before_rename(const struct saving *saving, const char *from, const c
     else if (exchange)
         save_node(saving, from, &source);
     else if (!fresh)
-        add_plain(saving, KEEL_RECORD_MOVED, from, to);
+        add_plain(saving, KEEL_UNDO_RECORD_MOVED, from, to);
     else if (!replaces)
-        add_plain(saving, KEEL_RECORD_ABSENT, to, "");
+        add_plain(saving, KEEL_UNDO_RECORD_ABSENT, to, "");
     if (replaces && !exchange)
         forget_if_last(undo, &target);
     if (folders) {
@@ -347,7 +349,7 @@ static void before_rename(const struct saving *saving, const char *from, const c
 static void withdraw(const struct saving *saving, uint64_t first, uint64_t end)
 {
     struct keel_records *records = &saving->undo->records;
-    struct keel_record record;
+    struct keel_undo_record record;
     for (uint64_t number = keel_min(end, records->count); number-- > first;)
         if (records->places[number].live && records->places[number].rank == saving->rank &&
             keel_records_read(records, number, &record) && keel_records_retire(records, number) &&

@@ -206,13 +206,13 @@ static enum keel_status fail_put_back(struct keel_error *why, const char *path)
 
 static enum keel_status apply(struct keel_undo *undo, uint64_t number, struct keel_error *why)
 {
-    struct keel_record record;
+    struct keel_undo_record record;
     if (!keel_records_read(&undo->records, number, &record) ||
         !keel_records_copy_intact(&undo->records, &record))
         return keel_fail(why, KEEL_ERR_CORRUPT,
                          "the store's undo records are damaged, so the job's files cannot be put back");
-    if (!keel_record_apply(&undo->records, &record)) {
-        if (record.kind != KEEL_RECORD_ABSENT || errno != ENOTEMPTY)
+    if (!keel_undo_record_apply(&undo->records, &record)) {
+        if (record.kind != KEEL_UNDO_RECORD_ABSENT || errno != ENOTEMPTY)
             return fail_put_back(why, record.paths);
         struct keel_error warning;
         keel_fail(&warning, KEEL_ERR_BUSY,
@@ -222,7 +222,7 @@ static enum keel_status apply(struct keel_undo *undo, uint64_t number, struct ke
         keel_undo_warn(undo, warning.text);
     }
     keel_undo_tell_put_back(undo, record.paths);
-    if (record.kind == KEEL_RECORD_MOVED)
+    if (record.kind == KEEL_UNDO_RECORD_MOVED)
         keel_undo_tell_put_back(undo, keel_other_path(record.paths));
     if (!keel_records_retire(&undo->records, number))
         return keel_fail(why, KEEL_ERR_SYSTEM, "cannot write to the store's undo records: %s",
@@ -234,7 +234,7 @@ static enum keel_status apply_newest_first(struct keel_undo *undo, int rank, str
 {
     enum keel_status status = KEEL_OK;
     for (uint64_t number = undo->records.count; status == KEEL_OK && number-- > 0;) {
-        const struct keel_record_place *place = &undo->records.places[number];
+        const struct keel_undo_record_place *place = &undo->records.places[number];
         if (place->live && (rank == KEEL_UNDO_EVERY_RANK || place->rank == rank))
             status = apply(undo, number, why);
     }
