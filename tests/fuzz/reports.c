@@ -78,6 +78,7 @@ bool fuzz_one(const char *bytes, size_t size)
                                    .begun = true,
                                    .saving = true,
                                    .store = open_store(),
+                                   .events_fd = -1,
                                    .input.read_end = -1};
     struct keel_fleet fleet = {.job = &job,
                                .hosts = hosts,
