@@ -267,8 +267,22 @@ static enum keel_status check_collectives(const struct keel_settings *settings, 
     return KEEL_OK;
 }
 
+/* ssh would take a count for an address. A host that is really named so can be given with its slots. */
+static enum keel_status check_names_hosts(const char *option, const char *text, struct keel_error *why)
+{
+    if (!text || !*text || text[strspn(text, "0123456789")])
+        return KEEL_OK;
+    return keel_fail(why, KEEL_ERR_ARGUMENT,
+                     "%s takes names of hosts, such as node7 or localhost:2, not the number %.20s", option,
+                     text);
+}
+
 enum keel_status keel_settings_check(const struct keel_settings *settings, struct keel_error *why)
 {
+    if (check_names_hosts("--hosts", settings->hosts, why) ||
+        check_names_hosts("--spare", settings->spares, why) ||
+        check_names_hosts("--aggregators", settings->aggregator_hosts, why))
+        return KEEL_ERR_ARGUMENT;
     /* A resumed job's --hosts may be the store's, which a file replaces. */
     if (settings->hosts && settings->hostfile && !settings->resuming)
         return keel_fail(why, KEEL_ERR_ARGUMENT, "give the hosts by --hosts or by --hostfile, not by both");
