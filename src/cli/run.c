@@ -167,11 +167,11 @@ const struct keel_command keel_command_resume = {
     .name = "resume",
     .usage = "[OPTION...] DIR",
     .help = "go on from the last checkpoint in a store",
-    .details =
-        "The job gets its own environment and directory back. Settings that are not given stay as they were.",
+    .details = "The job gets its own environment and directory back. Settings that are not given are those "
+               "that it was started with.",
     .page = "running.md#status-checkpoint-suspend-resume",
     .settings = KEEL_TAKES_UNFIXED_SETTINGS,
-    .examples = {{"keel resume job.keel", "where it ran before, or in this Slurm allocation"},
+    .examples = {{"keel resume job.keel", "where it was started, or in this Slurm allocation"},
                  {"keel resume --hosts c:4,d:4 job.keel", "on other hosts"}},
     .run = resume_command,
 };
