@@ -1,31 +1,6 @@
 /* A checkpoint's file of frames in flight: loaded into a new log, taken by its reader, and saved again. */
 #include "pair.h"
 
-/* As in log/flight.c. */
-struct saved_stream {
-    uint64_t stream, read, opened;
-};
-
-struct saved_segment {
-    uint32_t size, from, to, sealed;
-};
-
-static void mark_file(char *file, size_t size)
-{
-    struct keel_reader in = {.bytes = file, .size = size};
-    struct saved_segment segment;
-    for (struct saved_stream stream; keel_reader_copy(&in, &stream, sizeof stream);)
-        for (uint64_t ordinal = stream.read;
-             ordinal < stream.opened && keel_reader_copy(&in, &segment, sizeof segment); ordinal++) {
-            const size_t bytes = keel_min(segment.to - segment.from, in.size);
-            put_marks((char *)in.bytes, bytes,
-                      keel_segment_key((int)(stream.stream & 7), ordinal) + segment.from,
-                      stream.stream < RANKS ? KEEL_CHANNEL_UNIT : KEEL_JOURNAL_UNIT);
-            in.bytes += bytes;
-            in.size -= bytes;
-        }
-}
-
 static bool take_loaded(struct keel_keeper *keeper)
 {
     struct keel_buffer saved = {0};
@@ -51,7 +26,7 @@ bool fuzz_one(const char *bytes, size_t size)
     struct keel_error why;
     char *file = malloc(keel_max(size, 1));
     REQUIRE(file);
-    mark_file(memcpy(file, bytes, size), size);
+    mark_frames_in_flight(memcpy(file, bytes, size), size);
     open_arena(&arena, &keeper, (struct keel_sink){0});
     const bool accepted =
         fuzz_accepted(keel_keeper_load(&keeper, 1, file, size, &why), &why) && take_loaded(&keeper);

@@ -122,6 +122,33 @@ static inline void put_marks(char *records, size_t size, uint64_t first_mark, si
         memcpy(records + at, &(uint64_t){first_mark + at}, sizeof first_mark);
 }
 
+static inline void mark_stretch(char *records, size_t size, uint64_t stream, uint64_t ordinal,
+                                uint64_t offset)
+{
+    put_marks(records, size, keel_segment_key((int)(stream & 7), ordinal) + offset,
+              stream < RANKS ? KEEL_CHANNEL_UNIT : KEEL_JOURNAL_UNIT);
+}
+
+/* As log/flight.c lays them out. */
+static inline void mark_frames_in_flight(char *file, size_t size)
+{
+    struct keel_reader in = {.bytes = file, .size = size};
+    struct {
+        uint64_t stream, read, opened;
+    } stream;
+    struct {
+        uint32_t size, from, to, sealed;
+    } segment;
+    while (keel_reader_copy(&in, &stream, sizeof stream))
+        for (uint64_t ordinal = stream.read;
+             ordinal < stream.opened && keel_reader_copy(&in, &segment, sizeof segment); ordinal++) {
+            const size_t bytes = keel_min(segment.to - segment.from, in.size);
+            mark_stretch((char *)in.bytes, bytes, stream.stream, ordinal, segment.from);
+            in.bytes += bytes;
+            in.size -= bytes;
+        }
+}
+
 static inline enum keel_status write_to_buffer(void *context, uint64_t offset, const void *bytes, size_t size,
                                                struct keel_error *why)
 {

@@ -20,6 +20,7 @@ static bool decode(struct keel_recording *recording)
     json_t *hosts;
     if (json_unpack(recording->facts, "{si sI so si}", "aggregators", &recording->aggregators, "log_limit",
                     &log_limit, "hosts", &hosts, "culprit", &recording->rank) ||
+        log_limit < (json_int_t)KEEL_LOG_LEAST_BYTES || log_limit > INT64_MAX / KEEL_MAX_RANKS / 2 ||
         json_array_size(hosts) != (size_t)recording->ranks || recording->aggregators < 0 ||
         recording->aggregators >= recording->ranks || recording->rank < KEEL_ALL_RANKS ||
         recording->rank >= recording->ranks ||
