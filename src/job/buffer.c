@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "job/memory.h"
 #include "base/bits.h"
 
 char *keel_buffer_extend(struct keel_buffer *buffer, size_t size)
@@ -100,9 +101,7 @@ char *keel_reader_text(struct keel_reader *reader)
 {
     size_t size;
     const char *bytes = keel_reader_bytes(reader, &size);
-    char *text = size ? strndup(bytes, size) : NULL;
-    reader->failed |= size && !text;
-    return text;
+    return size ? keel_needed(strndup(bytes, size)) : NULL;
 }
 
 bool keel_buffer_read_file(struct keel_buffer *buffer, const char *path)

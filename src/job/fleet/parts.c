@@ -13,6 +13,7 @@
 #include "job/descriptor.h"
 #include "job/fleet/internal.h"
 #include "job/store/files.h"
+#include "job/memory.h"
 #include "rank/link.h"
 
 static enum keel_status new_commons(struct keel_fleet *fleet, struct keel_error *why)
@@ -268,22 +269,21 @@ void keel_fleet_save_ranks(const struct keel_coordinator *job, struct keel_buffe
 void keel_fleet_load_ranks(struct keel_coordinator *job, struct keel_reader *from)
 {
     struct keel_fleet *fleet = job->fleet;
-    struct keel_host **successors = calloc(KEEL_MOST_HOSTS, sizeof(struct keel_host *));
+    struct keel_host **successors = keel_needed(calloc(KEEL_MOST_HOSTS, sizeof(struct keel_host *)));
     const int first_aggregator =
         keel_roster_place_aggregators(&job->roster, job->settings.ranks, fleet->places);
     KEEL_EACH_HOST(host, fleet)
         host->ranks = 0;
-    for (int rank = 0; successors && rank < job->settings.ranks; rank++) {
+    for (int rank = 0; rank < job->settings.ranks; rank++) {
         struct keel_host **successor = &successors[keel_reader_number(from) % KEEL_MOST_HOSTS];
         size_t size;
         const char *origin = keel_reader_bytes(from, &size);
-        from->failed |= !keel_buffer_append(&fleet->berths[rank].origin, origin, size);
+        memcpy(keel_needed(keel_buffer_extend(&fleet->berths[rank].origin, size)), origin, size);
         if (!*successor)
             *successor = keel_fleet_refuge(fleet, NULL);
         if (rank < first_aggregator)
             fleet->places[rank] = (*successor)->number;
         keel_host_of(fleet, rank)->ranks++;
     }
-    from->failed |= !successors;
     free(successors);
 }

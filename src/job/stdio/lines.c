@@ -6,6 +6,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "job/memory.h"
 #include "base/bits.h"
 
 void keel_lines_fini(struct keel_lines *lines)
@@ -145,5 +146,7 @@ void keel_lines_load(struct keel_lines *lines, struct keel_reader *from)
 {
     size_t size;
     const char *bytes = keel_reader_bytes(from, &size);
-    from->failed |= size >= KEEL_LONGEST_LINE || !keel_buffer_append(&lines->checkpoint_partial, bytes, size);
+    from->failed |= size >= KEEL_LONGEST_LINE;
+    if (size && !from->failed)
+        memcpy(keel_needed(keel_buffer_extend(&lines->checkpoint_partial, size)), bytes, size);
 }
