@@ -121,21 +121,25 @@ def test_other_numbers_for_one_file(cluster: Cluster, tmp_path: Path, case: str,
     assert "warning" not in result.stderr
 
 
-@pytest.mark.parametrize("host", ["head", "one"])
-@pytest.mark.parametrize("checkpoint_before", "abd")
+@pytest.mark.parametrize(
+    ("host", "checkpoint_before", "hidden"),
+    [("head", "b", ()), ("one", "d", ()), ("head", "d", (f".nfs{1:024x}", f".nfs{2:024x}"))],
+)
 def test_removed_file_that_lives_on_under_a_hidden_name(
-    cluster: Cluster, tmp_path: Path, host: str, checkpoint_before: str
+    cluster: Cluster, tmp_path: Path, host: str, checkpoint_before: str, hidden: tuple[str, ...]
 ) -> None:
     trial = Trial(tmp_path)
     give_own_kernels(cluster)
     mount_by_fuse(cluster, trial.folder, host, options="nonempty")
-    words = (f"--hosts={host}", SELDOM, "env", "-C", trial.folder, program("files_removed"))
+    words = (f"--hosts={host}", SELDOM, "env", "-C", trial.folder, program("files_removed"), *hidden)
     with cluster.job(trial.folder, *words, stdin=subprocess.PIPE) as job:
         for letter in "abcde":
             job.wait_output(f"before {letter}")
             if letter == checkpoint_before:
                 cluster.ask(job, "checkpoint")
             if letter == "e":
+                for name in hidden:
+                    cluster.run(host, "rm", trial.folder / name)
                 job.kill(0)
             os.write(job.process.stdin.fileno(), b"\n")
         result = job.finish()

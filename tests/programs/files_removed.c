@@ -1,8 +1,10 @@
 /* Goes on writing to two files after removing them, one older than the job and one new. Before each step it
- * says so, and waits for a line of input. In the end it shows what they hold. */
+ * says so, and waits for a line of input. In the end it shows what they hold. Given two more names, it hides
+ * the files under those, as an NFS client does, in place of removing them. */
 #include <fcntl.h>
 #include <mpi.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "check.h"
@@ -30,7 +32,9 @@ int main(int argc, char **argv)
         CHECK((fds[i] = open(names[i], O_RDWR | O_CREAT, 0600)) >= 0 && lseek(fds[i], 0, SEEK_END) >= 0);
     step(fds, 'a');
     step(fds, 'b');
-    CHECK(!unlink(names[0]) && !unlink(names[1]));
+    for (int i = 0; i < 2; i++)
+        CHECK(argc == 3 ? !syscall(SYS_renameat2, AT_FDCWD, names[i], AT_FDCWD, argv[1 + i], 0)
+                        : !unlink(names[i]));
     for (char letter = 'c'; letter <= 'e'; letter++)
         step(fds, letter);
     for (int i = 0; i < 2; i++) {
