@@ -194,7 +194,7 @@ static void give_up(struct keel_restorer *restorer)
 enum keel_status keel_image_restore(const char *path, const char *stand_ins,
                                     const char note[KEEL_IMAGE_NOTE_BYTES], struct keel_error *why)
 {
-    /* Each descriptor exists twice for a moment. */
+    /* Some descriptors exist twice for a moment. */
     struct rlimit descriptors = {0};
     KEEL_SYS(getrlimit, RLIMIT_NOFILE, &descriptors);
     KEEL_SYS(setrlimit, RLIMIT_NOFILE, (&(struct rlimit){descriptors.rlim_max, descriptors.rlim_max}));

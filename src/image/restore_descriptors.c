@@ -45,15 +45,27 @@ static long index_of(const struct keel_restorer *restorer, long fd)
     return low < count_of(restorer) && all[low].fd == fd ? (long)low : -1;
 }
 
-/* Moves a new descriptor to a number that the image does not use. Passes errors on. */
-static long set_aside(struct keel_restorer *restorer, long fd)
+/* Gives a descriptor the number if that is free, and returns the number that it has then. */
+static long try_to_move(long fd, int number)
 {
-    while (fd >= 0 && index_of(restorer, fd) >= 0) {
+    if (fd == number || KEEL_SYS(fcntl, number, F_GETFD) != -EBADF ||
+        KEEL_SYS(dup3, fd, number, O_CLOEXEC) < 0)
+        return fd;
+    KEEL_SYS(close, fd);
+    return number;
+}
+
+/* Moves a new descriptor to its own number, or else to one that the image does not use. Passes errors on. */
+static long set_aside(struct keel_restorer *restorer, long fd, int own)
+{
+    if (fd >= 0)
+        fd = try_to_move(fd, own);
+    while (fd >= 0 && fd != own && index_of(restorer, fd) >= 0) {
         while (index_of(restorer, restorer->first_unused_fd) >= 0)
             restorer->first_unused_fd++;
         long moved = KEEL_SYS(fcntl, fd, F_DUPFD_CLOEXEC, restorer->first_unused_fd++);
         KEEL_SYS(close, fd);
-        fd = moved;
+        fd = moved == -EINVAL ? -EMFILE : moved; /* that number is past the limit */
     }
     return fd;
 }
@@ -178,7 +190,8 @@ static long stage_channel(struct keel_restorer *restorer, size_t first)
             continue;
         result = refill(restorer, &all[i], ends[!all[i].channel.end]);
         if (result >= 0)
-            result = restorer->spare_fds[i] = (int)set_aside(restorer, duplicate(ends[all[i].channel.end]));
+            result = restorer->spare_fds[i] =
+                (int)set_aside(restorer, duplicate(ends[all[i].channel.end]), all[i].fd);
     }
     KEEL_SYS(close, ends[0]);
     KEEL_SYS(close, ends[1]);
@@ -273,7 +286,7 @@ enum keel_status keel_stage_descriptors(struct keel_restorer *restorer)
         return keel_reader_fail(&restorer->reader, -ENOMEM, "restore", "the descriptors");
     for (size_t i = 0; i < count_of(restorer); i++) {
         const struct keel_image_descriptor *descriptor = &descriptors_of(restorer)[i];
-        long fd = set_aside(restorer, make_descriptor(restorer, i));
+        long fd = set_aside(restorer, make_descriptor(restorer, i), descriptor->fd);
         if (fd < 0) {
             char name[32];
             (void)snprintf(name, sizeof name, "descriptor %d", descriptor->fd);
@@ -304,7 +317,8 @@ static void finish_unlinked_files(const struct keel_restorer *restorer)
 static void commit_descriptor(const struct keel_image_descriptor *descriptor, int spare)
 {
     int fd = descriptor->fd;
-    long result = KEEL_SYS(dup3, spare, fd, descriptor->close_on_exec ? O_CLOEXEC : 0);
+    long result = spare == fd ? KEEL_SYS(fcntl, fd, F_SETFD, descriptor->close_on_exec ? FD_CLOEXEC : 0)
+                              : KEEL_SYS(dup3, spare, fd, descriptor->close_on_exec ? O_CLOEXEC : 0);
     if (result < 0)
         keel_restore_die("a descriptor", result);
     if (descriptor->kind != KEEL_DESCRIPTOR_STREAM && descriptor->kind != KEEL_DESCRIPTOR_DUPLICATE)

@@ -1,5 +1,5 @@
 /* The parts of restoring. All that can fail is first prepared out of the way, where it can be given up:
- * memory on a stage at addresses that neither process uses, and descriptors under spare numbers. */
+ * memory on a stage at addresses that neither process uses, and descriptors under free numbers. */
 #ifndef KEEL_IMAGE_RESTORER_H
 #define KEEL_IMAGE_RESTORER_H
 

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "job/memory.h"
 #include "base/bits.h"
+#include "job/memory.h"
 
 char *keel_buffer_extend(struct keel_buffer *buffer, size_t size)
 {

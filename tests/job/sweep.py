@@ -59,8 +59,9 @@ class Trial:
 
     @property
     def is_resumable(self) -> bool:
+        """So is one that has finished well: resuming it gives its status."""
         manifest = self.store / "manifest.json"
-        return manifest.exists() and "status" not in json.loads(manifest.read_text())["content"]
+        return manifest.exists() and not json.loads(manifest.read_text())["content"].get("status")
 
     def start(self, command: str, *words: Word) -> Job:
         """The environment is small, since a store takes an allocation for each variable."""

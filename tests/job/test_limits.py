@@ -80,7 +80,7 @@ def test_what_was_granted_still_works_after_a_refusal(tmp_path, thing, count, ca
 )
 def test_many_survive_a_death(tmp_path, thing, count):
     """The cap on time is several times what these take, and far below that of a search for each."""
-    files = {"files": 2 * count + 100, "pipes": 4 * count + 100}.get(thing, 256)
+    files = {"files": count + 100, "pipes": 2 * count + 100}.get(thing, 256)
     if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < files:
         pytest.skip(f"it needs {files} open files")
     caps = (*CAPS, f"--nofile={files}")

@@ -1,5 +1,6 @@
 """keel.h: every scenario on every path, deaths in the middle of transfers, the examples, and the binary."""
 
+import ctypes
 import json
 import os
 import re
@@ -24,6 +25,8 @@ KILL_ROUNDS = {"nothing": 27, "copying": 18, "callback": 18, "pairs": 9}
 HOSTS = ("--hosts=one:1,two:2", "-n", 3)
 BARE, ROLLBACK = "--protect=none", "--protect=checkpoint"
 RDMA = ("--transport=ofi", "--direct-path=rdma")
+# A container may forbid the call altogether.
+MAY_ATTACH = ctypes.CDLL(None).process_vm_readv(os.getpid(), None, 0, None, 0, 0) == 0
 
 on_hosts = pytest.mark.skipif(bool(obstacle()), reason=str(obstacle()))
 
@@ -32,6 +35,11 @@ on_hosts = pytest.mark.skipif(bool(obstacle()), reason=str(obstacle()))
 def cluster(tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("cluster"), "head", "one", "two") as made:
         yield made
+
+
+def need_attach(needed):
+    if needed and not MAY_ATTACH:
+        pytest.skip("cross-memory attach is forbidden here")
 
 
 def counters(result):
@@ -58,6 +66,7 @@ def paths(counts):
     ids=["cover", "bare", "forbidden", "frames", "cma", "cma-cover", "cma-deferred", "small-log"],
 )
 def test_scenarios_on_one_host(tmp_path, options, prefix, between, within):
+    need_attach(between == {"cma"})
     with Job(tmp_path, "-n", 3, "--checkpoint-every=1h", *options, NATIVE, prefix=prefix) as job:
         counts = counters(job.finish())
     assert len(counts) == SCENARIOS
@@ -111,6 +120,7 @@ def test_broadcast_enters_each_host_once(tmp_path_factory, tmp_path):
 @pytest.mark.skipif(not os.environ.get("KEEL_TEST_HUGE"), reason="takes 5 GiB; set KEEL_TEST_HUGE=1")
 @pytest.mark.parametrize("path", ["frames", "cma"])
 def test_sizes_past_32_bits(tmp_path, path):
+    need_attach(path == "cma")
     counts = counters(run(tmp_path, "-n", 2, BARE, f"--direct-path={path}", NATIVE, "huge"))
     assert paths(counts["huge"]) == {path}
 
@@ -141,6 +151,7 @@ def assert_survived(result, folder, options, left_out, path):
     ids=["frames", "forwarder", "cma", "cma-deferred", "cma-rollback", "forbidden"],
 )
 def test_deaths_on_one_host(tmp_path, options, prefix, left_out, path):
+    need_attach(path == "cma")
     with Job(tmp_path, *options, KILL, left_out, prefix=prefix) as job:
         assert_survived(job.finish(), tmp_path, options, left_out, path)
 
@@ -197,7 +208,7 @@ def checksum(tmp_path_factory):
     """What the example prints in an undisturbed run."""
     result = run(tmp_path_factory.mktemp("bare"), "-n", 4, BARE, *SHORT_ZERO_COPY)
     assert re.fullmatch(r"[0-9a-f]{16}\n", result.stdout)
-    assert re.search(r"received [1-9]\d* buffers by cross-memory attach", result.stderr)
+    assert not MAY_ATTACH or re.search(r"received [1-9]\d* buffers by cross-memory attach", result.stderr)
     return result.stdout
 
 

@@ -17,9 +17,9 @@ def _supervision():
         pytest.skip(done.stderr.strip())
 
 
-def outcomes(name, choose):
+def outcomes(name, choose, turns=2):
     sweep = SWEEPS[name]
-    faults, expected = sweep.survey(turns=2)
+    faults, expected = sweep.survey(turns)
     return [sweep.judge(fault, expected) for fault in choose(faults)]
 
 
@@ -33,7 +33,8 @@ def test_failed_write_abandons_that_checkpoint_alone():
 
 
 def test_failed_commit():
-    assert outcomes("store", at("rename ./manifest.json")) == ["refused", "right"]
+    """The first manifest is the store's own, without which the job does not start."""
+    assert set(outcomes("store", at("rename ./manifest.json"), turns=4)) == {"refused", "right"}
 
 
 def test_store_that_stays_full_can_be_resumed():

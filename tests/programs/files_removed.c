@@ -35,8 +35,8 @@ int main(int argc, char **argv)
     for (int i = 0; i < 2; i++)
         CHECK(argc == 3 ? !syscall(SYS_renameat2, AT_FDCWD, names[i], AT_FDCWD, argv[1 + i], 0)
                         : !unlink(names[i]));
-    for (char letter = 'c'; letter <= 'e'; letter++)
-        step(fds, letter);
+    for (const char *letter = "cde"; *letter; letter++)
+        step(fds, *letter);
     for (int i = 0; i < 2; i++) {
         char text[16] = "";
         CHECK(pread(fds[i], text, sizeof text - 1, 0) > 0);

@@ -20,7 +20,7 @@ static void require(bool holds, const char *what)
     if (holds)
         return;
     fprintf(stderr, "limits: %s\n", what);
-    MPI_Abort(MPI_COMM_WORLD, 9);
+    exit(9);
 }
 
 static void *room_for(long count, size_t bytes)
@@ -161,7 +161,8 @@ static void shared_windows(long count)
         *bases[made] = made;
     hold();
     for (long i = 0; i < made; i++)
-        require(*bases[scattered(i)] == scattered(i) && !MPI_Win_free(&windows[scattered(i)]),
+        require(bases[scattered(i)] && *bases[scattered(i)] == scattered(i) &&
+                    !MPI_Win_free(&windows[scattered(i)]),
                 "a window fails");
     free(windows);
     free(bases);
@@ -200,7 +201,7 @@ static void mapped_files(long count)
                 "mmap");
     hold();
     for (long i = 0; i < made; i++)
-        require(*places[i] == i, "a mapping has changed");
+        require(places[i] && *places[i] == i, "a mapping has changed");
     free(places);
 }
 

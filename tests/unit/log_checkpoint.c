@@ -21,7 +21,7 @@ static bool memory_is_out;
 static size_t backed_table_bytes;
 
 static struct file {
-    char bytes[4 * KEEL_MIB];
+    alignas(struct keel_spilt) char bytes[4 * KEEL_MIB];
     size_t size;
 } saved, spill;
 

@@ -12,8 +12,8 @@
 
 #include "job/descriptor.h"
 #include "job/fleet/internal.h"
-#include "job/store/files.h"
 #include "job/memory.h"
+#include "job/store/files.h"
 #include "rank/link.h"
 
 static enum keel_status new_commons(struct keel_fleet *fleet, struct keel_error *why)

@@ -6,8 +6,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "job/memory.h"
 #include "base/bits.h"
+#include "job/memory.h"
 
 void keel_lines_fini(struct keel_lines *lines)
 {
