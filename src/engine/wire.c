@@ -443,8 +443,17 @@ bool keel_wire_find(struct keel_engine *engine, struct keel_input *input)
     ship_all(engine);
     if (find_ready(engine, input))
         return true;
-    receive(engine, 1);
-    return find_ready(engine, input);
+    /* Credits and questions are no inputs. If each took a whole test, those of many peers would come faster
+     * than a program that tests now and then gets rid of them. */
+    for (int left = arena_of(engine)->ranks + PACKETS_PER_PUMP; left > 0; left--) {
+        const uint64_t moved = engine->wire.moved;
+        receive(engine, 1);
+        if (find_ready(engine, input))
+            return true;
+        if (engine->wire.moved == moved)
+            break;
+    }
+    return false;
 }
 
 /* A seal is an input too, so that no credit is given that a replay would not know of. */
