@@ -1,5 +1,9 @@
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
     keel_layer(image keel_base ${CMAKE_DL_LIBS} pthread)
+    # Its signal handler also runs in the sanitizer's own thread, which the sanitizer cannot follow.
+    if(KEEL_SANITIZE MATCHES thread)
+        target_compile_options(keel_image PRIVATE -fno-sanitize=thread)
+    endif()
     set_source_files_properties(hash_avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
     set_source_files_properties(hash_avx512.c PROPERTIES COMPILE_OPTIONS -mavx512f)
 else()

@@ -5,8 +5,9 @@ import subprocess
 
 import pytest
 
-from harness import program
-from sweep import SWEEPS, source_lines
+from harness import KEEL, program
+from sweep import SWEEPS
+from toolchain import output
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -41,6 +42,10 @@ def test_store_that_stays_full_can_be_resumed():
     assert "resumed" in outcomes("store-stays-full", at("write ./b.image.0"))
 
 
+def test_change_of_which_the_store_can_take_no_note_is_not_made():
+    assert set(outcomes("store-stays-full", at("copy ./undo/copies", "sync ./undo/records"))) == {"resumed"}
+
+
 def test_allocations_spread_over_a_job():
     found = outcomes("memory", lambda faults: faults[:: len(faults) // 20])
     assert {"refused", "resumed"} <= set(found)
@@ -48,7 +53,9 @@ def test_allocations_spread_over_a_job():
 
 def test_want_of_memory_is_not_taken_for_a_corrupt_manifest():
     def reading(faults):
-        own = [fault for fault in faults if fault.place.startswith("keel keel") and fault.turn == 1]
-        return [fault for fault in own if re.search(r"manifest\.c.*run\.c", source_lines(fault.place))][:4]
+        frames = sorted({frame for fault in faults for frame in re.findall(r" keel\+(\w+)", fault.place)})
+        names = output("addr2line", "-fe", KEEL, *frames).splitlines()[::2]
+        inside = [frame for frame, name in zip(frames, names, strict=True) if name == "keel_manifest_read"]
+        return [fault for fault in faults if any(f"keel+{frame}" in fault.place for frame in inside)][:4]
 
-    assert "resumed" in outcomes("memory", reading)
+    assert set(outcomes("memory", reading)) == {"resumed"}

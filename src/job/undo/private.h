@@ -154,7 +154,8 @@ bool keel_undo_must_wait(struct keel_undo *undo, const struct keel_file_question
 void keel_undo_save(struct keel_undo *undo, const struct keel_file_question *question,
                     struct keel_file_answer *answer);
 
-/* A change goes ahead although it cannot be undone. Bars that rank from replaying, or every one. */
+/* A change goes ahead although it cannot be undone. Bars that rank from replaying; or every one, for a change
+ * that was made unasked. Ends this process if the store cannot be told. */
 void keel_undo_lose(struct keel_undo *undo, int rank, const char *text);
 
 /* Says it, unless it is what was said last. */

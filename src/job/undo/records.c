@@ -319,13 +319,19 @@ bool keel_records_scatter(struct keel_records *records)
     return records->stale ? freshen(records) : write_state(records) && sync_file(records, records->state_fd);
 }
 
-void keel_records_lose(struct keel_records *records, const char *text)
+bool keel_records_lose(struct keel_records *records, const char *text, bool made_already)
 {
     if (records->state.lost[0])
-        return;
+        return true;
     snprintf(records->state.lost, sizeof records->state.lost, "%s", text);
-    if (records->stale)
-        freshen(records);
-    else if (write_state(records))
-        sync_file(records, records->state_fd);
+    if (records->stale ? freshen(records) : write_state(records) && sync_file(records, records->state_fd))
+        return true;
+    const int cause = errno;
+    memset(records->state.lost, 0, sizeof records->state.lost);
+    if (made_already)
+        unlinkat(records->folder, "state", 0); /* without it, no resume starts */
+    else
+        write_state(records); /* the note may have got as far as the cache */
+    errno = cause;
+    return false;
 }

@@ -90,8 +90,9 @@ bool keel_records_settle(struct keel_records *records);
 bool keel_records_read(const struct keel_records *records, uint64_t number, struct keel_undo_record *record);
 bool keel_records_retire(struct keel_records *records, uint64_t number);
 
-/* Notes that a change was made for which there is no record. Needs no free space. */
-void keel_records_lose(struct keel_records *records, const char *text);
+/* Notes a change for which there is no record. Few file systems need free space for that. If it fails, the
+ * job must end at once; it can then be resumed, unless the change was `made_already`. */
+bool keel_records_lose(struct keel_records *records, const char *text, bool made_already);
 
 /* Notes, until the next checkpoint, that another host is about to make a record of its own. */
 bool keel_records_scatter(struct keel_records *records);

@@ -34,14 +34,22 @@ void keel_undo_warn(struct keel_undo *undo, const char *text)
 
 void keel_undo_lose(struct keel_undo *undo, int rank, const char *text)
 {
-    if (!undo->records.state.lost[0]) {
+    const bool first = !undo->records.state.lost[0], made_already = rank == KEEL_UNDO_EVERY_RANK;
+    /* A resume would take the files for right. An asker that gets no answer dies without making its change.
+     */
+    if (!keel_records_lose(&undo->records, text, made_already)) {
+        fprintf(stderr, "keel: %s, and the store cannot even take a note of that: %s; ending the job%s\n",
+                text, strerror(errno),
+                made_already ? "" : " before the change, so that keel resume can go on");
+        _exit(1);
+    }
+    if (first) {
         struct keel_error warning;
         keel_fail(&warning, KEEL_ERR_NO_SPACE,
                   "%s; until the next checkpoint the job cannot roll back or be resumed, and %s be replayed",
                   text, rank == KEEL_UNDO_EVERY_RANK ? "no rank can" : "only the other ranks can");
         keel_undo_warn(undo, warning.text);
     }
-    keel_records_lose(&undo->records, text);
     for (int barred = 0; barred < undo->config.ranks; barred++)
         if (rank == barred || rank == KEEL_UNDO_EVERY_RANK)
             keel_undo_forbid_replay(undo, barred, text);
