@@ -30,6 +30,7 @@ POLL_SECONDS = 0.006
 # Keel gives up on a rank that dies five times without progress, and after 25 rollbacks to one checkpoint.
 MOST_KILLS_IN_A_BURST = 4
 MOST_KILLS_TO_A_CHECKPOINT = 16
+LIBFABRIC_LEAK = {"memory_kib": 5.0, "checkpoint_kib": 5.0, "descriptors": 0.0, "mappings": 0.04}
 HOSTS = ("one", "two", "spare")
 ON_HOSTS = ("--hosts=one:2,two:2", "--spare=spare", "--host-timeout=20s")
 
@@ -281,12 +282,14 @@ def endure(folder: Path, kind: Kind, rounds: int) -> tuple[Counter[str], Counter
                 victim.wait_for_another("started")
             marks.append(least_holdings(victim, cluster))
     before, after = marks
-    slack = {
+    slack: dict[str, float] = {
         "memory_kib": 512 * ranks,
         "checkpoint_kib": 512 * ranks,
         "descriptors": 4,
         "mappings": 4 * ranks,
     }
+    if kind.name == "ofi":  # libfabric 1.17 keeps a little of each endpoint that is closed; 2.6 does not
+        slack = {name: slack[name] + rounds * rate for name, rate in LIBFABRIC_LEAK.items()}
     grown = [name for name in before if after[name] > before[name] + slack.get(name, 0)]
     assert not grown, f"{', '.join(grown)} grew from {dict(before)} to {dict(after)}"
     return before, after
