@@ -7,6 +7,7 @@
 
 #include "job/agent/internal.h"
 #include "job/descriptor.h"
+#include "job/memory.h"
 #include "job/program.h"
 #include "rank/files/protocol.h"
 
@@ -178,7 +179,8 @@ static char *follow(pid_t pid, const char *name)
 {
     char link[64];
     snprintf(link, sizeof link, "/proc/%d/%s", pid, name);
-    return realpath(link, NULL);
+    char path[PATH_MAX];
+    return realpath(link, path) ? keel_needed(strdup(path)) : NULL;
 }
 
 /* The dynamic loader runs before a restore, and must find the libraries as a wrapper arranged. */

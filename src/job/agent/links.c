@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "job/agent/internal.h"
+#include "job/memory.h"
 
 void keel_link_tell(const struct keel_connection *connection, const struct keel_link_message *message,
                     const int *fds, size_t fd_count)
@@ -206,11 +207,7 @@ static void accept_all(struct keel_agent *agent)
 {
     pid_t pid;
     for (int fd; (fd = keel_local_accept(agent->listener.fd, &pid)) >= 0;) {
-        struct keel_connection *connection = malloc(sizeof *connection);
-        if (!connection) {
-            close(fd);
-            continue;
-        }
+        struct keel_connection *connection = keel_needed(malloc(sizeof *connection));
         *connection = (struct keel_connection){.agent = agent, .pid = pid};
         keel_list_append(&agent->strangers, &connection->in_agent);
         ev_io_init(&connection->readable, on_readable, fd, EV_READ);

@@ -16,6 +16,7 @@
 #include "image/image.h"
 #include "job/buffer.h"
 #include "job/descriptor.h"
+#include "job/memory.h"
 #include "job/stdio/console.h"
 
 enum { BURIAL_PATIENCE_MS = 10000 };
@@ -240,7 +241,7 @@ char *keel_process_variable(pid_t pid, const char *name)
         for (const char *entry = file.bytes; entry < file.bytes + file.size && !value;
              entry += strlen(entry) + 1)
             if (!strncmp(entry, name, length) && entry[length] == '=')
-                value = strdup(entry + length + 1);
+                value = keel_needed(strdup(entry + length + 1));
     keel_buffer_free(&file);
     return value;
 }
