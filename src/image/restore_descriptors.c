@@ -55,16 +55,19 @@ static long try_to_move(long fd, int number)
     return number;
 }
 
-/* Moves a new descriptor to its own number, or else to one that the image does not use. Passes errors on. */
+/* Moves a new descriptor to its own number (-1: it has none), or else to one that the image does not use.
+ * Passes errors on. */
 static long set_aside(struct keel_restorer *restorer, long fd, int own)
 {
-    if (fd >= 0)
+    if (fd >= 0 && own >= 0)
         fd = try_to_move(fd, own);
     while (fd >= 0 && fd != own && index_of(restorer, fd) >= 0) {
         while (index_of(restorer, restorer->first_unused_fd) >= 0)
             restorer->first_unused_fd++;
-        long moved = KEEL_SYS(fcntl, fd, F_DUPFD_CLOEXEC, restorer->first_unused_fd++);
+        long moved = KEEL_SYS(fcntl, fd, F_DUPFD_CLOEXEC, restorer->first_unused_fd);
         KEEL_SYS(close, fd);
+        if (moved >= 0 && index_of(restorer, moved) >= 0)
+            restorer->first_unused_fd = (int)moved;
         fd = moved == -EINVAL ? -EMFILE : moved; /* that number is past the limit */
     }
     return fd;
@@ -184,6 +187,9 @@ static long stage_channel(struct keel_restorer *restorer, size_t first)
     const struct keel_image_descriptor *all = descriptors_of(restorer);
     int ends[2] = {-1, -1};
     long result = open_channel(&all[first], ends);
+    for (int end = 0; end < 2 && result >= 0;
+         end++) /* they may have the numbers that their copies are to get */
+        result = ends[end] = (int)set_aside(restorer, ends[end], -1);
     KEEL_LOOKUP_EACH(found, &restorer->channels, all[first].other) {
         const size_t i = found.index;
         if (result < 0 || i < first || all[i].kind != all[first].kind)
