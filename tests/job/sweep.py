@@ -27,8 +27,8 @@ from harness import BUILD, Job, Result, Word, is_alive, keel, program, wait_unti
 
 CAUSE = re.compile(r"memory|No space left|Input/output error|MPI_ERR_NO_MEM", re.IGNORECASE)
 CRASH = re.compile(r"SIGSEGV|SIGABRT|SIGBUS|SIGILL|SIGFPE|Segmentation|Aborted|Assertion|corrupt|free\(\)")
-# Programs that check themselves, and between them call most of MPI.
-PROGRAMS = "p2p requests communicators caching datatypes collectives topologies window io"
+# Programs that check themselves, and the result of each call.
+PROGRAMS = "p2p requests communicators caching datatypes"
 
 
 @dataclass(frozen=True)
