@@ -4,6 +4,7 @@ import html
 import json
 import os
 import re
+import resource
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -195,6 +196,8 @@ def test_other_hosts_tell_their_traffic(tmp_path, tmp_path_factory):
 def seen(tmp_path_factory):
     """What report_probe.html says of several pages, all in one run of the browser."""
     browser = need("chromium")
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        pytest.skip("the browser does not start under ulimit -v")
     folder = tmp_path_factory.mktemp("browser")
     everyone = [[a, b, 64 + a * b] for a in range(250) for b in range(250)]
     stories = {
