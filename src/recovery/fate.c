@@ -21,6 +21,13 @@ static bool is_recoverable(int signal)
     return signal == SIGKILL || signal == SIGTERM || signal == SIGHUP || signal == SIGBUS;
 }
 
+/* The program's own fault, unlike a signal that somebody has sent. */
+static bool is_crash(int signal)
+{
+    return signal == SIGSEGV || signal == SIGABRT || signal == SIGFPE || signal == SIGILL ||
+           signal == SIGTRAP || signal == SIGSYS;
+}
+
 /* Only the low byte reaches the shell, and a failure must not look like a success. */
 static int failure_status(int status)
 {
@@ -269,7 +276,7 @@ void keel_fate_killed(struct keel_recovery *recovery, const struct keel_event *e
     keel_signal_name(event->signal, name);
     snprintf(what, sizeof what, "was killed by %s%s", name, event->by_keel ? " (--kill)" : "");
     keel_recovery_tell(recovery, KEEL_ACTION_DIED, event->rank, "%s", name);
-    recovery->crashed = !recoverable && state != KEEL_RANK_REPLAYING;
+    recovery->crashed = is_crash(event->signal) && state != KEEL_RANK_REPLAYING;
     if (recoverable)
         recover(recovery, state, event, what);
     else if (state == KEEL_RANK_REPLAYING)

@@ -164,7 +164,6 @@ def test_a_batch_systems_notice_to_every_process_does_not_end_an_aggregator(tmp_
     [
         ("--aggregators=a,-b", "--aggregators"),
         ("--aggregators=localhost:0", "--aggregators"),
-        ("--aggregators=2 --launcher=false", "write localhost:2"),
         ("--aggregators=a --spare=a", "a spare runs nothing"),
         ("--aggregators=localhost --kill=2@1s", "ranks are 0 to 1"),
         ("--aggregators=localhost --aggregator-groups=many", "--aggregator-groups"),

@@ -109,11 +109,6 @@ static enum keel_status add_aggregators(struct keel_roster *roster, struct keel_
 {
     for (size_t i = 0; i < roster->aggregating.count; i++) {
         const struct keel_host_entry *entry = &roster->aggregating.entries[i];
-        /* ssh would take it for an address. */
-        if (!entry->name[strspn(entry->name, "0123456789")])
-            return keel_fail(why, KEEL_ERR_ARGUMENT,
-                             "--aggregators takes hosts, not a count; for this host, write localhost:%s",
-                             entry->name);
         if (find(spares, entry->name) < spares->count)
             return keel_fail(why, KEEL_ERR_ARGUMENT,
                              "%s is named by --aggregators and by --spare, but a spare runs nothing",
