@@ -16,6 +16,7 @@
 
 #define KEEL_LOG_LEAST_BYTES KEEL_MIB
 #define KEEL_LOG_WORTH_TRIMMING_BYTES (32 * KEEL_MIB) /* a smaller log is cheaper to keep */
+#define KEEL_LOG_STOPPING_BYTES (3 * KEEL_MIB) /* what a log may take between its alarm and a checkpoint */
 #define KEEL_NO_SLOT UINT32_MAX
 
 enum { KEEL_MAX_RANKS = 1 << 20 };

@@ -15,6 +15,8 @@ enum {
     LEAST_LARGE_SLOTS = KEEL_JOURNAL_STREAMS + 2,
 };
 
+#define MOST_FORESEEN_BYTES (128 * KEEL_MIB) /* in one stall */
+
 static struct keel_stream_head *head_of(const struct keel_log *log, int stream)
 {
     return keel_arena_head(log->shelf.arena, log->rank, stream);
@@ -103,12 +105,36 @@ static bool has_slot(const struct keel_log *log, enum keel_slot_size size)
            pool->fresh < atomic_load_explicit(&log->ledger->backed[size], memory_order_relaxed);
 }
 
+static uint64_t large_bytes(const struct keel_log *log)
+{
+    return atomic_load_explicit(&log->ledger->backed[KEEL_SLOT_LARGE], memory_order_relaxed) *
+           keel_slot_bytes(KEEL_SLOT_LARGE);
+}
+
+/* The memory that the log needs to reach its alarm, if that is near; else 0. Ranks that wait for each other
+ * lose less by getting it all at once, side by side, than by taking turns at each step. */
+static uint64_t foreseen_bytes(const struct keel_log *log)
+{
+    const uint64_t alarm_bytes = atomic_load_explicit(&log->ledger->alarm_bytes, memory_order_relaxed);
+    const uint64_t had = large_bytes(log);
+    if (alarm_bytes <= had || alarm_bytes > 2 * had)
+        return 0;
+    return keel_min(alarm_bytes + KEEL_LOG_STOPPING_BYTES - KEEL_HUGE_PAGE_BYTES / 2,
+                    had + MOST_FORESEEN_BYTES);
+}
+
 static bool grow(struct keel_log *log, enum keel_slot_size size)
 {
     struct keel_pool *pool = &log->pools[size];
     const uint32_t backed = atomic_load_explicit(&log->ledger->backed[size], memory_order_relaxed);
-    if (backed < pool->limit && keel_arena_grow(log->shelf.arena, log->rank, size))
+    const uint64_t wanted_bytes = size == KEEL_SLOT_LARGE ? foreseen_bytes(log) : 0;
+    if (backed < pool->limit && keel_arena_grow(log->shelf.arena, log->rank, size)) {
+        while (large_bytes(log) < wanted_bytes &&
+               !atomic_load_explicit(&log->bell->attention, memory_order_relaxed) &&
+               keel_arena_grow(log->shelf.arena, log->rank, size))
+            continue;
         return true;
+    }
     pool->limit = backed;
     log->out_of_memory |= size == KEEL_SLOT_LARGE && backed < LEAST_LARGE_SLOTS;
     return false;
@@ -275,7 +301,7 @@ void keel_log_prepare(struct keel_log *log)
     const uint32_t backed = atomic_load_explicit(&log->ledger->backed[KEEL_SLOT_LARGE], memory_order_relaxed);
     const size_t spare_bytes = (backed - pool->fresh) * keel_slot_bytes(KEEL_SLOT_LARGE);
     if (!keel_log_logging(log) || !backed || backed == pool->limit || pool->free != KEEL_NO_SLOT ||
-        spare_bytes > KEEL_HUGE_PAGE_BYTES / 2)
+        spare_bytes > (foreseen_bytes(log) ? 4 * KEEL_HUGE_PAGE_BYTES : KEEL_HUGE_PAGE_BYTES / 2))
         return;
     reclaim_all(log);
     if (pool->free == KEEL_NO_SLOT)

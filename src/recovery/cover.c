@@ -4,13 +4,10 @@
 
 #define RETRY_SPILL_NS KEEL_MS
 #define LEAST_ALLOWANCE_BYTES (8 * KEEL_MIB)
-#define STOPPING_BYTES (3 * KEEL_MIB) /* what a log may take between its alarm and the checkpoint */
 
 enum { MOST_EXPOSURES_COUNTED = 4 };
 
-/* A rank times only getting its memory. Its readers must map it too, and ranks that wait for each other grow
- * in turn. */
-enum { GROWTH_MARKUP = 2 };
+enum { MEMORY_FOR_PAUSES = 8 };
 
 void keel_cover_renew(struct keel_recovery *recovery)
 {
@@ -85,19 +82,17 @@ static void hold_out(struct keel_recovery *recovery, const struct keel_event *ev
         recovery->read_logs_ns = keel_min(recovery->read_logs_ns, recovery->now_ns + RETRY_SPILL_NS);
 }
 
-/* What a log may hold before a checkpoint is cheaper than more memory. Memory is paid for once and pauses
- * again and again, so a log may grow until it has cost as much as those pauses, the next included. That
- * loses at most about twice the time that the best size would, however long the job turns out to be. */
+/* What a log may hold before a checkpoint is better than more memory. Memory is paid for once and pauses
+ * again and again, so a log may double whenever it will then have cost no more than a fixed multiple of those
+ * pauses, the next included. However long the job turns out to be, it loses a bounded factor to the best
+ * size. */
 static uint64_t allowance(const struct keel_recovery *recovery, const struct keel_log_usage *log)
 {
     if (!log->growth_ns || recovery->round_failed)
         return UINT64_MAX;
-    const double bytes_per_ns = (double)log->peak_bytes / (double)log->growth_ns / GROWTH_MARKUP;
-    const double earned = bytes_per_ns * (double)(recovery->early_ns + keel_round_usual_cost(recovery));
-    if (earned >= (double)log->capacity_bytes)
-        return UINT64_MAX;
-    const uint64_t paid = log->peak_bytes - keel_min(log->peak_bytes, STOPPING_BYTES);
-    return keel_max(keel_max((uint64_t)earned, paid), LEAST_ALLOWANCE_BYTES);
+    const uint64_t budget_ns = MEMORY_FOR_PAUSES * (recovery->early_ns + keel_round_usual_cost(recovery));
+    const uint64_t bytes = budget_ns >= 2 * log->growth_ns ? 2 * log->peak_bytes : log->peak_bytes;
+    return keel_max(bytes - keel_min(bytes, KEEL_LOG_STOPPING_BYTES), LEAST_ALLOWANCE_BYTES);
 }
 
 /* Notes whether the log wants a checkpoint, and returns the fill at which it will want one more urgently. */

@@ -209,7 +209,7 @@ struct keel_recovery {
 
     bool logging;
     bool logs_press;   /* a log wants a checkpoint as soon as one is affordable */
-    bool logs_outgrow; /* ... or at once, since that costs less than more memory */
+    bool logs_outgrow; /* ... or at once, since it may not have more memory yet */
     bool round_failed; /* the last one */
     uint64_t early_ns; /* of the pauses that were taken for that reason, with these logs */
     uint64_t read_logs_ns;

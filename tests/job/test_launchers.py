@@ -237,6 +237,7 @@ def test_strangers_and_an_interruption_while_the_hosts_start(cluster, tmp_path):
         job.wait_until(lambda: len(ports()) == 2, "the ports")
         job.process.send_signal(signal.SIGINT)
         job.finish(130)
+    wait_until(lambda: not cluster.processes("head"), "the end of the launcher's sleep")
     cluster.assert_idle()
     with cluster.job(tmp_path, *words) as job:
         job.wait_until(lambda: len(ports()) == 2, "the ports")

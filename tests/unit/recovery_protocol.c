@@ -126,30 +126,31 @@ static void a_growing_log_waits_for_an_affordable_checkpoint_and_spills_meanwhil
     assert_int_equal(now_ns, 2 * KEEL_SECOND);
 }
 
-/* Its memory has taken 5 ms a MiB to get, and so costs the job 10. */
+/* Its memory has cost 25 ms a MiB. */
 static void dear_log_holds(uint64_t mebibytes, uint64_t peak_mebibytes)
 {
     SEND(LOG, .log = {.held_bytes = mebibytes * KEEL_MIB,
                       .capacity_bytes = CAPACITY,
                       .peak_bytes = peak_mebibytes * KEEL_MIB,
-                      .growth_ns = peak_mebibytes * 5 * KEEL_MS});
+                      .growth_ns = peak_mebibytes * 25 * KEEL_MS});
 }
 
-static void a_log_grows_until_it_has_cost_as_much_as_the_pauses(void **state)
+static void a_log_doubles_once_the_pauses_have_paid_for_that(void **state)
 {
     (void)state;
     start(KEEL_PROTECT_REPLAY, 0);
     dear_log_holds(0, 1);
     assert_int_equal(DID(ARM)->bytes, 8 * KEEL_MIB);
     for (int pauses = 0; pauses < 2; pauses++) {
-        dear_log_holds(8, 8);
+        dear_log_holds(0, 16); /* what has been paid for is used */
+        assert_int_equal(DID(ARM)->bytes, 13 * KEEL_MIB);
+        dear_log_holds(13, 16);
         assert_non_null(DID(STOP));
         complete_checkpoint(100 * KEEL_MS);
     }
-    dear_log_holds(0, 8); /* 25 ms for the one that made files, 100 for the other, and 100 for the next */
-    assert_in_range(DID(ARM)->bytes, 22 * KEEL_MIB, 23 * KEEL_MIB);
-    dear_log_holds(0, 30); /* what has been paid for is used */
-    assert_int_equal(DID(ARM)->bytes, 27 * KEEL_MIB);
+    dear_log_holds(13, 16);
+    assert_null(DID(STOP));
+    assert_int_equal(DID(ARM)->bytes, 29 * KEEL_MIB);
 }
 
 static void a_failed_checkpoint_is_not_retried_to_save_memory(void **state)
@@ -556,7 +557,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_clock_keeps_pauses_at_a_hundredth),
         cmocka_unit_test(a_growing_log_waits_for_an_affordable_checkpoint_and_spills_meanwhile),
-        cmocka_unit_test(a_log_grows_until_it_has_cost_as_much_as_the_pauses),
+        cmocka_unit_test(a_log_doubles_once_the_pauses_have_paid_for_that),
         cmocka_unit_test(a_failed_checkpoint_is_not_retried_to_save_memory),
         cmocka_unit_test(a_backlog_of_output_holds_off_all_checkpoints_but_the_users),
         cmocka_unit_test(an_interval_overrides_the_logs),
