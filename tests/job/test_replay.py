@@ -120,7 +120,8 @@ def test_a_rank_that_did_not_crash_stops_where_it_was(crashed):
 
 @needs_gdb
 def test_any_debugger_can_attach(crashed):
-    wrapper = ["gdb", "-nx", "-batch", "-p", "{pid}", "-ex", "continue", "-ex", "bt 1"]
+    attach = ["-iex", "set sysroot /", CRASH, "-p", "{pid}"]
+    wrapper = ["gdb", "-nx", "-batch", *attach, "-ex", "continue", "-ex", "bt 1"]
     assert re.search(r"^#0 .*enter_report", keel("replay", crashed[1], "--", *wrapper).stdout, re.MULTILINE)
 
 
