@@ -73,6 +73,7 @@ enum keel_region_flag {
     KEEL_REGION_WIPE_ON_FORK = 1 << 5,
     KEEL_REGION_DONT_DUMP = 1 << 6,
     KEEL_REGION_MAY_WRITE = 1 << 7,
+    KEEL_REGION_GUARD = 1 << 8, /* of MADV_GUARD_INSTALL, so it has no extents */
 };
 
 /* In order of address. */

@@ -11,6 +11,10 @@
 #define MADV_POPULATE_WRITE 23
 #endif
 
+#ifndef MADV_GUARD_INSTALL
+#define MADV_GUARD_INSTALL 102
+#endif
+
 #define FIRST_STAGE ((uint64_t)1 << 44) /* far from where the kernel puts anything by itself */
 
 static const struct keel_table *regions_of(const struct keel_restorer *restorer)
@@ -40,7 +44,8 @@ uint64_t keel_staged_vdso(const struct keel_restorer *restorer, uint64_t address
 static uint64_t lay_out(struct keel_restorer *restorer, uint64_t bytes)
 {
     KEEL_TABLE_EACH(struct keel_image_region, region, regions_of(restorer)) {
-        if (region->kind == KEEL_REGION_ANONYMOUS && !region->stored_bytes && region->protection == PROT_NONE)
+        if (region->kind == KEEL_REGION_ANONYMOUS && !region->stored_bytes &&
+            region->protection == PROT_NONE && !(region->flags & KEEL_REGION_GUARD))
             continue;
         if (region->bytes >= KEEL_HUGE_PAGE_BYTES) /* so that huge pages survive the move */
             bytes += (region->start - bytes) % KEEL_HUGE_PAGE_BYTES;
@@ -96,6 +101,8 @@ static void advise(const struct keel_image_region *region, uint64_t place)
     for (size_t i = 0; i < KEEL_COUNT_OF(kinds); i++)
         if (region->flags & kinds[i].flag)
             KEEL_SYS(madvise, place, region->bytes, kinds[i].advice);
+    if (region->flags & KEEL_REGION_GUARD && KEEL_SYS(madvise, place, region->bytes, MADV_GUARD_INSTALL) < 0)
+        KEEL_SYS(mprotect, place, region->bytes, PROT_NONE); /* under an older kernel */
 }
 
 static enum keel_status map_region(struct keel_restorer *restorer, const struct keel_image_region *region)

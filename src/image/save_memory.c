@@ -86,6 +86,8 @@ static struct keel_image_extent whole_of(const struct keel_saver *saver,
 static void save_private_pages(struct keel_saver *saver, const struct keel_mapping *mapping,
                                const struct keel_image_region *region)
 {
+    if (region->flags & KEEL_REGION_GUARD)
+        return;
     /* Finding a few untouched pages costs more than writing them. The count is the whole mapping's, so at
      * worst this stores as many zeroes as the parts that are left out hold. */
     if (region->kind == KEEL_REGION_ANONYMOUS && mapping->copied_bytes + region->bytes / 64 >= region->bytes)
@@ -126,7 +128,8 @@ static void save_shared_unlinked_file(struct keel_saver *saver, const struct kee
                                       .offset = region->file_offset,
                                       .address = region->start,
                                       .bytes = region->bytes};
-    keel_save_readable_pages(saver, whole, lives_in_memory(mapping->name));
+    if (!(region->flags & KEEL_REGION_GUARD))
+        keel_save_readable_pages(saver, whole, lives_in_memory(mapping->name));
 }
 
 static void save_vdso(struct keel_saver *saver, struct keel_image_region *region)
@@ -138,15 +141,15 @@ static void save_vdso(struct keel_saver *saver, struct keel_image_region *region
         saver->image.header.inside_vdso |= thread->interrupted_at - region->start < region->bytes;
 }
 
-static void save_part(struct keel_saver *saver, const struct keel_mapping *mapping, uint64_t start,
-                      uint64_t end)
+static void save_region(struct keel_saver *saver, const struct keel_mapping *mapping, uint64_t start,
+                        uint64_t end, uint32_t flags)
 {
     struct keel_image_region *region = add_region(
         saver, (struct keel_image_region){.start = start,
                                           .bytes = end - start,
                                           .file_offset = mapping->file_offset + start - mapping->start,
                                           .protection = mapping->protection,
-                                          .flags = mapping->flags});
+                                          .flags = mapping->flags | flags});
     if (!region)
         return;
     if (keel_mapping_is_kernels(mapping)) {
@@ -163,7 +166,7 @@ static void save_part(struct keel_saver *saver, const struct keel_mapping *mappi
     case UNLINKED_FILE:
         if (mapping->shared)
             save_shared_unlinked_file(saver, mapping, region);
-        else
+        else if (!(flags & KEEL_REGION_GUARD))
             keel_save_readable_pages(saver, whole_of(saver, region), false);
         break;
     case DEVICE:
@@ -172,6 +175,21 @@ static void save_part(struct keel_saver *saver, const struct keel_mapping *mappi
         if (strcmp(mapping->name, "[uprobes]") != 0)
             keel_saver_warn(saver, "a device's memory (%s)", mapping->name);
         break;
+    }
+}
+
+/* Each run of guard pages is a region of its own. */
+static void save_part(struct keel_saver *saver, const struct keel_mapping *mapping, uint64_t start,
+                      uint64_t end)
+{
+    while (start < end) {
+        const struct keel_range guard = keel_first_guard(saver, start, end);
+        const uint64_t guard_start = (uint64_t)guard.start;
+        if (start < guard_start)
+            save_region(saver, mapping, start, guard_start, 0);
+        start = guard_start + guard.bytes;
+        if (guard.bytes)
+            save_region(saver, mapping, guard_start, start, KEEL_REGION_GUARD);
     }
 }
 

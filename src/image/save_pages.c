@@ -91,19 +91,65 @@ void keel_save_copied_pages(struct keel_saver *saver, struct keel_image_extent w
     }
 }
 
-/* A page beyond the end of a mapped file raises SIGBUS, so the kernel is asked to read in our place. */
-static uint64_t readable_bytes(struct keel_saver *saver, struct keel_image_extent whole)
+/* Through this the kernel reads in our place, whatever the protection, and fails where we would get a signal.
+ */
+static int open_memory(struct keel_saver *saver)
 {
     int memory = keel_sys_open("/proc/thread-self/mem", O_RDONLY);
-    if (memory < 0) {
+    if (memory < 0)
         keel_saver_fail(saver, memory, "open", "/proc/thread-self/mem");
-        return 0;
+    return memory;
+}
+
+static bool is_readable(int memory, uint64_t address)
+{
+    char byte;
+    return KEEL_SYS(pread64, memory, &byte, 1, address) == 1;
+}
+
+static struct keel_range first_unreadable(struct keel_saver *saver, struct run run)
+{
+    int memory = open_memory(saver);
+    if (memory < 0)
+        return (struct keel_range){0};
+    while (run.start < run.end && is_readable(memory, run.start))
+        run.start += KEEL_PAGE_BYTES;
+    uint64_t end = run.start;
+    while (end < run.end && !is_readable(memory, end))
+        end += KEEL_PAGE_BYTES;
+    KEEL_SYS(close, memory);
+    return (struct keel_range){keel_pointer(run.start), end - run.start};
+}
+
+/* The first kernels that have guards show them as swapped pages and as nothing else. */
+struct keel_range keel_first_guard(struct keel_saver *saver, uint64_t start, uint64_t end)
+{
+    struct run run = {0};
+    struct scan scan = {.size = sizeof scan,
+                        .start = start,
+                        .end = end,
+                        .runs = (uint64_t)&run,
+                        .run_count = 1,
+                        .all_of = SCAN_SWAPPED};
+    for (; scan.start < end && KEEL_SYS(ioctl, saver->pagemap_fd, SCAN_PAGEMAP, &scan) == 1;
+         scan.start = run.end) {
+        const struct keel_range guard = first_unreadable(saver, run);
+        if (guard.bytes)
+            return guard;
     }
+    return (struct keel_range){keel_pointer(end), 0};
+}
+
+/* A page beyond the end of a mapped file raises SIGBUS. */
+static uint64_t readable_bytes(struct keel_saver *saver, struct keel_image_extent whole)
+{
+    int memory = open_memory(saver);
+    if (memory < 0)
+        return 0;
     uint64_t good = 0; /* pages */
     uint64_t most = whole.bytes / KEEL_PAGE_BYTES;
     for (uint64_t tried = most; good < most; tried = (good + most + 1) / 2) {
-        char byte;
-        if (KEEL_SYS(pread64, memory, &byte, 1, whole.address + (tried - 1) * KEEL_PAGE_BYTES) == 1)
+        if (is_readable(memory, whole.address + (tried - 1) * KEEL_PAGE_BYTES))
             good = tried;
         else
             most = tried - 1;

@@ -85,6 +85,10 @@ void keel_save_copied_pages(struct keel_saver *saver, struct keel_image_extent w
 /* The pages of a mapping of a file that cannot be opened again, up to the file's end. */
 void keel_save_readable_pages(struct keel_saver *saver, struct keel_image_extent whole, bool in_memory);
 
+/* The first run of guard pages among these addresses; an empty one at their end if there is none. They lie
+ * within mappings, whose listing does not show them, and reading one raises SIGSEGV. */
+struct keel_range keel_first_guard(struct keel_saver *saver, uint64_t start, uint64_t end);
+
 void keel_save_extent(struct keel_saver *saver, struct keel_image_extent extent);
 
 #endif

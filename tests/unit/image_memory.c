@@ -75,6 +75,29 @@ static void protections_and_many_mappings(void)
         EXPECT(memory[i * PAGE] == (i % 100 ? 0 : 5));
 }
 
+/* From 2.42 on, the C library puts such a page below each thread's stack. */
+static void guard_pages_within_mappings(void)
+{
+    enum { PAGES = 256, INSTALL = 102, REMOVE = 103 };
+    char *full = map(PAGES * PAGE, MAP_PRIVATE, -1), *sparse = map(PAGES * PAGE, MAP_PRIVATE, -1);
+    char *shared = map(3 * PAGE, MAP_SHARED, -1);
+    memset(full, 1, PAGES * PAGE);
+    memset(shared, 3, 3 * PAGE);
+    sparse[PAGE] = 2;
+    char *const guards[] = {full + 5 * PAGE, full + 6 * PAGE, sparse, sparse + 9 * PAGE, shared + PAGE};
+    bool guarded[KEEL_COUNT_OF(guards)];
+    for (size_t i = 0; i < KEEL_COUNT_OF(guards); i++)
+        guarded[i] = madvise(guards[i], PAGE, INSTALL) == 0;
+    checkpoint();
+    checkpoint();
+    for (size_t i = 0; i < KEEL_COUNT_OF(guards); i++) {
+        EXPECT(readable(guards[i]) == !guarded[i]);
+        EXPECT(!guarded[i] || madvise(guards[i], PAGE, REMOVE) == 0);
+        *guards[i] = 4;
+    }
+    EXPECT(full[5 * PAGE - 1] == 1 && full[7 * PAGE] == 1 && sparse[PAGE] == 2 && shared[2 * PAGE] == 3);
+}
+
 static void shared_memory_stays_shared(void)
 {
     char *shared = map(KEEL_GIB, MAP_SHARED | MAP_NORESERVE, -1);
@@ -234,6 +257,7 @@ int main(int count, char **arguments)
         SCENARIO(sparse_memory_stays_small),
         SCENARIO(without_pagemap_scan),
         SCENARIO(protections_and_many_mappings),
+        SCENARIO(guard_pages_within_mappings),
         SCENARIO(pages_change_behind_the_same_mappings),
         SCENARIO(flags_change_behind_the_same_mappings),
         SCENARIO(only_what_has_changed_is_written_again),
