@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "image/reopen.h"
 #include "image/restorer.h"
-#include "image/saver.h"
 #include "image/sys.h"
 #include "image/threads.h"
 
@@ -78,18 +78,6 @@ static long duplicate(long fd)
     return KEEL_SYS(fcntl, fd, F_DUPFD_CLOEXEC, 0);
 }
 
-int keel_open_again(const char *path, int flags)
-{
-    int fd = keel_sys_open(path, flags);
-    struct stat status = {0};
-    if (fd != -EACCES || KEEL_SYS(stat, path, &status) < 0 ||
-        KEEL_SYS(chmod, path, (status.st_mode & ALLPERMS) | S_IRUSR | S_IWUSR) < 0)
-        return fd;
-    fd = keel_sys_open(path, flags);
-    KEEL_SYS(chmod, path, status.st_mode & ALLPERMS);
-    return fd;
-}
-
 /* On the file system that it was on, if that can be, since it may be too large for memory. */
 static long make_unlinked_file(const char *path)
 {
@@ -131,7 +119,7 @@ static long open_file(const struct keel_restorer *restorer, const struct keel_im
 {
     int flags = descriptor->flags & ~(O_CREAT | O_EXCL | O_TRUNC | O_TMPFILE);
     long fd = descriptor->kind == KEEL_DESCRIPTOR_NAMED
-                  ? keel_open_again(keel_image_text(&restorer->reader.image, descriptor->text), flags)
+                  ? keel_reopen_path(keel_image_text(&restorer->reader.image, descriptor->text), flags)
                   : keel_reopen(restorer->file_fds[descriptor->other], flags & ~(O_NOFOLLOW | O_DIRECT));
     if (fd >= 0 && descriptor->position)
         KEEL_SYS(lseek, fd, descriptor->position, SEEK_SET);

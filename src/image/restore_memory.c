@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "image/maps.h"
+#include "image/reopen.h"
 #include "image/restorer.h"
 #include "image/sys.h"
 #include "image/vdso.h"
@@ -115,7 +116,7 @@ static enum keel_status map_region(struct keel_restorer *restorer, const struct 
     bool named = !anonymous && fd < 0;
     if (named) {
         bool writes = region->kind == KEEL_REGION_SHARED_FILE && region->flags & KEEL_REGION_MAY_WRITE;
-        fd = keel_open_again(name, writes ? O_RDWR : O_RDONLY);
+        fd = keel_reopen_path(name, writes ? O_RDWR : O_RDONLY);
         if (fd < 0)
             return keel_reader_fail(&restorer->reader, fd, "open the mapped file", name);
     }

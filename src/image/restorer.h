@@ -35,7 +35,4 @@ enum keel_status keel_stage_descriptors(struct keel_restorer *restorer);
 /* Gives the staged descriptors their numbers, and closes all others. */
 void keel_commit_descriptors(struct keel_restorer *restorer);
 
-/* Opens a file that the saved process had open, even if its owner has taken that right away since. */
-int keel_open_again(const char *path, int flags);
-
 #endif

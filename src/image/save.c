@@ -8,6 +8,7 @@
 #include "image/hash.h"
 #include "image/machine.h"
 #include "image/process.h"
+#include "image/reopen.h"
 #include "image/saver.h"
 #include "image/sys.h"
 #include "image/threads.h"

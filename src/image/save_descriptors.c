@@ -142,16 +142,17 @@ static void save_locks(struct keel_saver *saver, int fd)
     }
 }
 
+/* A path under the id of this process, or of one of its threads, is to be the new process's. */
 static void save_path(struct keel_saver *saver, struct keel_image_descriptor *descriptor, const char *path)
 {
     char own[32];
-    int length = snprintf(own, sizeof own, "/proc/%ld/", KEEL_SYS(getpid));
+    int length = snprintf(own, sizeof own, "/proc/%ld", KEEL_SYS(getpid));
     descriptor->text = saver->image.tables[KEEL_IMAGE_TEXT].bytes;
-    if (keel_text_starts(path, own)) {
-        keel_table_add(&saver->image.tables[KEEL_IMAGE_TEXT], "/proc/self/", strlen("/proc/self/"));
+    if (keel_text_starts(path, own) && (path[length] == '/' || !path[length])) {
+        keel_table_add(&saver->image.tables[KEEL_IMAGE_TEXT], "/proc/self", strlen("/proc/self"));
         path += length;
-        if (keel_text_starts(path, "task/") && strchr(path + strlen("task/"), '/'))
-            path = strchr(path + strlen("task/"), '/') + 1;
+        if (keel_text_starts(path, "/task/"))
+            path = strchrnul(path + strlen("/task/"), '/');
     }
     keel_saver_add_text(saver, path);
 }

@@ -1,8 +1,8 @@
 /* The files that an image maps or holds. */
-#include <stdio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "image/reopen.h"
 #include "image/saver.h"
 #include "image/sys.h"
 
@@ -34,13 +34,6 @@ uint32_t keel_save_file(struct keel_saver *saver, const char *path, uint64_t ino
     if (files->failed || saver->files.slots.failed || saver->image.tables[KEEL_IMAGE_TEXT].failed)
         keel_saver_fail(saver, -ENOMEM, "note", path);
     return count;
-}
-
-int keel_reopen(int fd, int flags)
-{
-    char path[64];
-    (void)snprintf(path, sizeof path, "/proc/thread-self/fd/%d", fd);
-    return keel_sys_open(path, flags);
 }
 
 static void save_data_extents(struct keel_saver *saver, int fd, uint32_t index)

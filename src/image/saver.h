@@ -43,9 +43,6 @@ uint32_t keel_save_file(struct keel_saver *saver, const char *path, uint64_t ino
 /* Adds the file that `fd` has open, with its contents. */
 uint32_t keel_save_unlinked_file(struct keel_saver *saver, int fd, const char *path);
 
-/* Opens the same file again, with an offset of its own. */
-int keel_reopen(int fd, int flags);
-
 /* Takes the checksums of the program and its libraries, once all mappings are known. */
 void keel_save_code_identities(struct keel_saver *saver);
 

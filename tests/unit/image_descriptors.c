@@ -87,6 +87,28 @@ static void files_without_names(void)
     EXPECT(lseek(memory, KEEL_GIB, SEEK_SET) > 0 && gives(memory, "and") && ftruncate(memory, 0) == -1);
 }
 
+static void a_file_without_a_name_that_may_not_be_read(void)
+{
+    const int fd = open("secret", O_RDWR | O_CREAT | O_EXCL, 0200);
+    EXPECT(unlink("secret") == 0 && write(fd, "abc", 3) == 3);
+    checkpoint();
+    char found[4] = "";
+    struct stat status;
+    EXPECT(pread(fd, found, sizeof found, 0) == 3 && strcmp(found, "abc") == 0);
+    EXPECT(fstat(fd, &status) == 0 && (status.st_mode & ALLPERMS) == 0200);
+}
+
+static void folders_in_proc_are_the_new_process(void)
+{
+    const int folders[] = {open("/proc/self", O_RDONLY), open("/proc/thread-self", O_RDONLY)};
+    checkpoint();
+    for (size_t i = 0; i < KEEL_COUNT_OF(folders); i++) {
+        char text[16] = "";
+        EXPECT(read(openat(folders[i], "stat", O_RDONLY), text, sizeof text - 1) > 0);
+        EXPECT(strtol(text, NULL, 10) == getpid());
+    }
+}
+
 static void pipes_keep_their_bytes(void)
 {
     int both[2];
@@ -207,6 +229,8 @@ int main(int count, char **arguments)
         SCENARIO(without_kcmp),
         SCENARIO(many_descriptors),
         SCENARIO(files_without_names),
+        SCENARIO(a_file_without_a_name_that_may_not_be_read),
+        SCENARIO(folders_in_proc_are_the_new_process),
         SCENARIO(pipes_keep_their_bytes),
         SCENARIO(socket_pairs_keep_their_messages),
         SCENARIO(events_timers_and_epoll),
