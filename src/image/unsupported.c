@@ -46,6 +46,15 @@ void keel_image_thaw(void)
 {
 }
 
+bool keel_image_end_others(void)
+{
+    return false;
+}
+
+void keel_image_note_remapping(void)
+{
+}
+
 enum keel_status keel_image_save(struct keel_image_save *save, struct keel_error *why)
 {
     return unsupported(why);
