@@ -236,6 +236,7 @@ static struct keel_packet *carrier_receive(struct keel_transport *transport)
     struct keel_carrier *carrier = carrier_of(transport);
     if (keel_list_empty(&carrier->arrived)) {
         carrier->ops->progress(carrier->driver);
+        carrier->fetch_due = false;
         if (!keel_list_empty(&carrier->busy))
             keel_fetch_progress(carrier);
         if (!keel_list_empty(&carrier->borrowings))
@@ -252,9 +253,10 @@ static void carrier_release(struct keel_transport *transport, struct keel_packet
 static int carrier_arm(struct keel_transport *transport)
 {
     struct keel_carrier *carrier = carrier_of(transport);
-    const int fd = carrier->ops->arm(carrier->driver);
-    return keel_list_empty(&carrier->arrived) && !carrier->broken_count && !keel_loan_is_due(carrier) ? fd
-                                                                                                      : -1;
+    const int fd = carrier->ops->arm(carrier->driver); /* which may make progress */
+    const bool has_work = !keel_list_empty(&carrier->arrived) || carrier->broken_count ||
+                          carrier->fetch_due || keel_loan_is_due(carrier);
+    return has_work ? -1 : fd;
 }
 
 static void carrier_close(struct keel_transport *transport)

@@ -73,7 +73,8 @@ struct keel_carrier {
     unsigned spare_parcel_counts[KEEL_PARCEL_CLASSES];
 
     enum keel_rdma rdma;
-    struct keel_link busy;      /* contacts with offers or receipts under way */
+    bool fetch_due;        /* an offer has come, or a read or write has ended, since keel_fetch_progress */
+    struct keel_link busy; /* contacts with offers or receipts under way */
     struct keel_region *pieces; /* of the log; NULL until the first offer */
     _Atomic uint64_t *receipts; /* written by the peers: the serial that each has read up to */
     struct keel_region receipts_region;

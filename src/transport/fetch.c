@@ -99,6 +99,7 @@ static void add_fetch(struct keel_carrier *carrier, const struct keel_label *lab
     fetch->operation.remote = &fetch->offer.body;
     fetch->operation.bytes = offer->bytes;
     keel_list_append(&contact->fetches, &fetch->link);
+    carrier->fetch_due = true;
     make_busy(carrier, contact);
 }
 
@@ -118,6 +119,7 @@ void keel_fetch_accept(struct keel_carrier *carrier, const struct keel_label *la
 void keel_fetch_done(struct keel_carrier *carrier, struct keel_errand *errand, bool succeeded)
 {
     struct keel_contact *contact = &carrier->contacts[errand->operation.peer];
+    carrier->fetch_due = true;
     if (errand->operation.kind == KEEL_OPERATION_READ && errand->state == KEEL_ERRAND_POSTED) {
         errand->state = succeeded ? KEEL_ERRAND_DONE : KEEL_ERRAND_WAITING;
         return;

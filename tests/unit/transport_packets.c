@@ -176,6 +176,23 @@ static void an_idle_transport_sleeps_and_a_packet_wakes_it(void **state)
     close_pair(pair);
 }
 
+/* The sender moves only after the receiver has looked, so that `arm` is the first to meet each step. */
+static void a_long_packet_that_comes_just_before_a_sleep_prevents_it(void **state)
+{
+    const struct pair pair = open_pair(*state);
+    struct pollfd watch;
+    UNTIL(can_sleep(pair.ends[1], &watch))
+    assert_false(take_one(pair.ends[0]));
+    assert_int_equal(send_nth(pair.ends[0], 1, 6), KEEL_SENT);
+    do {
+        assert_false(take_one(pair.ends[0]));
+        watch.fd = pair.ends[1]->ops->arm(pair.ends[1]);
+        UNTIL(watch.fd < 0 || poll(&watch, 1, 1) == 1)
+        assert_false(take_one(pair.ends[0]));
+    } while (!take_one(pair.ends[1]));
+    close_pair(pair);
+}
+
 static void a_silent_peer_fills_the_window_and_blocks_nothing(void **state)
 {
     const struct pair pair = open_pair(*state);
@@ -334,6 +351,7 @@ int main(int count, char **arguments)
         cmocka_unit_test(loading_leaves_the_process_as_it_was),
         cmocka_unit_test(packets_of_all_sizes_arrive_once_and_can_be_held),
         cmocka_unit_test(an_idle_transport_sleeps_and_a_packet_wakes_it),
+        cmocka_unit_test(a_long_packet_that_comes_just_before_a_sleep_prevents_it),
         cmocka_unit_test(a_silent_peer_fills_the_window_and_blocks_nothing),
         cmocka_unit_test(another_transports_address_is_refused_by_name),
         cmocka_unit_test(closing_in_full_flow_leaves_nothing),
