@@ -218,6 +218,16 @@ def test_a_change_that_could_not_be_announced_bars_every_replay(tmp_path: Path) 
     assert not result.named("started", incarnation=2)
 
 
+def test_changes_are_undone_after_a_checkpoint_has_failed_for_want_of_descriptors(tmp_path: Path) -> None:
+    trial = Trial(tmp_path)
+    words = (SELDOM, "-n", "2", program("files_shared"), "one_descriptor_left")
+    with Job(trial.folder, *words, env=trial.env) as job:
+        job.wait_until((trial.marks / "short").exists, "the shortage")
+        job.ask("checkpoint", status=1)
+        (trial.marks / "refused").touch()
+        job.finish().assert_replayed(0)
+
+
 @pytest.mark.parametrize(
     ("case", "path"),
     [

@@ -298,6 +298,25 @@ static void changed_unannounced(void)
     lose_rank_0();
 }
 
+/* The image's file takes the last descriptor, so the checkpoint fails. */
+static void one_descriptor_left(void)
+{
+    if (rank == 0) {
+        const int fd = open("input", O_WRONLY | O_APPEND);
+        CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}) == 0);
+        int last = -1;
+        for (int next; (next = dup(fd)) >= 0;)
+            last = next;
+        CHECK(close(last) == 0);
+        first_time("short");
+        await_mark("refused");
+        CHECK(write(fd, "x", 1) == 1);
+    }
+    lose_rank_0();
+    if (rank == 0)
+        check_holds("input", "datax", 5);
+}
+
 #define CASE(name)  \
     {               \
 #name, name \
@@ -328,6 +347,7 @@ int main(int argc, char **argv)
                  CASE(prepared),
                  CASE(large),
                  CASE(counting),
+                 CASE(one_descriptor_left),
                  CASE(changed_unannounced)};
     CHECK(argc == 2);
     if (strcmp(argv[1], "held_then_changed") == 0)

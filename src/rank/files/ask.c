@@ -174,8 +174,12 @@ static __attribute__((noinline)) void attach(void)
 
 struct keel_ledger *keel_files_ledger(void)
 {
-    if (KEEL_UNLIKELY(!job.ledger) && keel_files_protected())
-        attach();
+    if (KEEL_LIKELY(job.ledger) || !keel_files_protected())
+        return job.ledger;
+    attach();
+    /* Without its ledger it could neither announce a change nor say that it had not. */
+    if (job.standing == ATTACHED && !job.ledger)
+        die();
     return job.ledger;
 }
 

@@ -15,7 +15,8 @@ bool keel_files_restoring(void);
 /* This rank's ledger, valid during a hold; NULL if the job that the environment names is gone. */
 struct keel_ledger *keel_files_ledger(void);
 
-/* Unmaps the ledger until it is next needed. Only while frozen. */
+/* Unmaps the ledger until it is next needed. Only while frozen. Mapping it again takes two descriptors for a
+ * moment, and a process that fails at it dies. */
 void keel_files_drop_ledger(void);
 
 /* Fills in the rank, and waits for the answer. Fails if the process has no descriptor to spare. If the

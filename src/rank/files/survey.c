@@ -104,10 +104,19 @@ void keel_deed_remapped(struct keel_deed *deed)
     keel_deed_dismiss(deed);
 }
 
+static bool has_spare_descriptor(void)
+{
+    const long fd = syscall(SYS_openat, AT_FDCWD, "/", O_PATH | O_CLOEXEC);
+    return fd >= 0 ? syscall(SYS_close, fd) == 0 : errno != EMFILE;
+}
+
+/* The image's descriptor will be the second that getting the ledger back takes. Without a first, the save
+ * fails too. */
 void keel_files_before_save(void)
 {
     const int saved_errno = errno;
-    keel_files_drop_ledger();
+    if (has_spare_descriptor())
+        keel_files_drop_ledger();
     errno = saved_errno;
 }
 
