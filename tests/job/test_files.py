@@ -161,7 +161,16 @@ def test_random_deeds_without_hard_links_to_the_store(tmp_path: Path, elsewhere:
 
 
 @pytest.mark.parametrize(
-    "case", ["only_read", "reader_held_back", "writer_held_back", "python_cache", "mpi_apart", "not_ours"]
+    "case",
+    [
+        "only_read",
+        "reader_held_back",
+        "writer_held_back",
+        "python_cache",
+        "mpi_apart",
+        "not_ours",
+        "folder_held_then_filled",
+    ],
 )
 def test_sharing_that_allows_a_replay(tmp_path: Path, case: str) -> None:
     Trial(tmp_path).run(SELDOM, "-n", "2", program("files_shared"), case).assert_replayed(0)
@@ -238,6 +247,7 @@ def test_changes_are_undone_after_a_checkpoint_has_failed_for_want_of_descriptor
         ("mpi_overlapping", "input"),
         ("missed_then_made", "later"),
         ("listed_then_filled", "flag"),
+        ("listing_held_then_filled", "flag"),
         ("in_own_folder", "out"),
         ("folder_comes_late", "out"),
         ("folder_goes_again", "out"),

@@ -86,15 +86,32 @@ static void missed_then_made(void)
     lose_rank_0();
 }
 
-static void listed_then_filled(void)
+static void list_then_fill(DIR *listing)
 {
-    DIR *listing = rank == 0 ? opendir(".") : NULL;
     for (const struct dirent *entry; listing && (entry = readdir(listing));)
         CHECK(strcmp(entry->d_name, "flag") != 0);
     barrier();
     if (rank == 1)
         put_file("flag", "");
     lose_rank_0();
+}
+
+static void listed_then_filled(void)
+{
+    list_then_fill(rank == 0 ? opendir(".") : NULL);
+}
+
+static DIR *held_listing;
+
+static void listing_held_then_filled(void)
+{
+    list_then_fill(rank == 0 ? held_listing : NULL);
+}
+
+/* The folder is open under the number that a listing had. */
+static void folder_held_then_filled(void)
+{
+    list_then_fill(NULL);
 }
 
 static void mapped_by_both(void)
@@ -333,6 +350,8 @@ int main(int argc, char **argv)
                  CASE(held_then_changed),
                  CASE(missed_then_made),
                  CASE(listed_then_filled),
+                 CASE(listing_held_then_filled),
+                 CASE(folder_held_then_filled),
                  CASE(mapped_by_both),
                  CASE(reader_held_back),
                  CASE(writer_held_back),
@@ -352,6 +371,10 @@ int main(int argc, char **argv)
     CHECK(argc == 2);
     if (strcmp(argv[1], "held_then_changed") == 0)
         held_open = open("input", O_RDONLY);
+    if (strcmp(argv[1], "listing_held_then_filled") == 0)
+        held_listing = opendir(".");
+    if (strcmp(argv[1], "folder_held_then_filled") == 0)
+        CHECK(closedir(opendir(".")) == 0 && open(".", O_RDONLY) >= 0);
     MPI_Init(&argc, &argv);
     rank = check_rank(MPI_COMM_WORLD);
     size_t chosen = 0;

@@ -50,6 +50,9 @@ struct keel_found keel_look_up(struct keel_ledger *ledger, int folder, const cha
 /* Makes `path` the other path of the question. */
 void keel_question_add(struct keel_file_question *question, const char *path);
 
+/* Announces that the name is looked up, and with `list` that a folder there is listed. */
+void keel_announce_look(struct keel_deed *deed, int folder, const char *name, bool list);
+
 struct keel_access {
     enum keel_file_deed deed; /* READ or WRITE */
     uint64_t start, end;

@@ -56,6 +56,9 @@ struct keel_deed keel_deed_map(int fd, int64_t offset, uint64_t bytes, bool writ
 struct keel_deed keel_deed_remap(void);
 void keel_deed_remapped(struct keel_deed *deed);
 
+/* A folder's listing is open on this descriptor, so it goes on after a checkpoint; or it is no longer. */
+void keel_files_note_listing(int fd, bool is_open);
+
 /* This process will write to files unseen, so the job can never go back. */
 void keel_deed_streams_unwatched(void);
 

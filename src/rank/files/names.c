@@ -29,7 +29,7 @@ static bool tell(struct keel_deed *deed, enum keel_file_deed what, struct keel_f
     return !found.watched || keel_deed_ask(deed, question, &answer);
 }
 
-static NOINLINE void look(struct keel_deed *deed, int folder, const char *name, bool list)
+NOINLINE void keel_announce_look(struct keel_deed *deed, int folder, const char *name, bool list)
 {
     struct keel_file_question question;
     const struct keel_found found =
@@ -45,7 +45,7 @@ struct keel_deed keel_deed_look(int folder, const char *name)
         return deed;
     if (deed.ledger->wanted) {
         keel_python_note_look(name);
-        look(&deed, folder, name, false);
+        keel_announce_look(&deed, folder, name, false);
     }
     return keel_deed_ready(&deed);
 }
@@ -56,7 +56,7 @@ struct keel_deed keel_deed_list(int folder, const char *name)
     if (!name || keel_python_is_importing(name) || !keel_deed_begin(&deed, KEEL_BY_PROGRAM))
         return deed;
     if (deed.ledger->wanted)
-        look(&deed, folder, name, true);
+        keel_announce_look(&deed, folder, name, true);
     return keel_deed_ready(&deed);
 }
 

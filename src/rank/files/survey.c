@@ -18,6 +18,15 @@ static __attribute__((noinline)) void enter_use(struct keel_deed *deed, int fd, 
     keel_look_up(deed->ledger, fd, name, how, &question);
 }
 
+/* By descriptor. A folder with a higher one counts as being listed, which is safe. */
+static atomic_bool listings[4096];
+
+void keel_files_note_listing(int fd, bool is_open)
+{
+    if ((size_t)fd < KEEL_COUNT_OF(listings))
+        listings[fd] = is_open;
+}
+
 static void survey_descriptor(struct keel_deed *deed, int fd)
 {
     const struct keel_found found = keel_look_at(fd, "", 0);
@@ -25,7 +34,10 @@ static void survey_descriptor(struct keel_deed *deed, int fd)
         return;
     const long access = syscall(SYS_fcntl, fd, F_GETFL) & O_ACCMODE;
     const bool reads = access == O_RDONLY || (access == O_RDWR && !keel_files_ranged(fd));
-    enter_use(deed, fd, "", reads ? KEEL_LOOK_READ : 0);
+    if (found.type == S_IFDIR && ((size_t)fd >= KEEL_COUNT_OF(listings) || listings[fd]))
+        keel_announce_look(deed, fd, "", true);
+    else
+        enter_use(deed, fd, "", reads ? KEEL_LOOK_READ : 0);
 }
 
 static __attribute__((noinline)) void survey_descriptors(struct keel_deed *deed)

@@ -85,20 +85,49 @@ ssize_t readlinkat(int folder, const char *name, char *target, size_t bytes)
                    KEEL_NEXT(readlinkat)(folder, KEEL_HOST_PATH(name), target, bytes));
 }
 
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): what fortified programs call
+ssize_t __readlink_chk(const char *name, char *target, size_t bytes, size_t room_bytes);
+ssize_t __readlinkat_chk(int folder, const char *name, char *target, size_t bytes, size_t room_bytes);
+
+ssize_t __readlinkat_chk(int folder, const char *name, char *target, size_t bytes, size_t room_bytes)
+{
+    return KEEL_DO(keel_deed_look(folder, name),
+                   KEEL_NEXT(__readlinkat_chk)(folder, KEEL_HOST_PATH(name), target, bytes, room_bytes));
+}
+
+ssize_t __readlink_chk(const char *name, char *target, size_t bytes, size_t room_bytes)
+{
+    return __readlinkat_chk(AT_FDCWD, name, target, bytes, room_bytes);
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+static DIR *end_opening(struct keel_deed *deed, DIR *listing)
+{
+    if (listing && deed->ledger)
+        keel_files_note_listing(dirfd(listing), true);
+    keel_deed_end(deed, !listing);
+    return listing;
+}
+
 DIR *opendir(const char *name)
 {
     struct keel_deed deed = keel_deed_list(AT_FDCWD, name);
-    DIR *listing = KEEL_NEXT(opendir)(KEEL_HOST_PATH(name));
-    keel_deed_end(&deed, !listing);
-    return listing;
+    return end_opening(&deed, KEEL_NEXT(opendir)(KEEL_HOST_PATH(name)));
 }
 
 DIR *fdopendir(int fd)
 {
     struct keel_deed deed = keel_deed_list(fd, "");
-    DIR *listing = KEEL_NEXT(fdopendir)(fd);
-    keel_deed_end(&deed, !listing);
-    return listing;
+    return end_opening(&deed, KEEL_NEXT(fdopendir)(fd));
+}
+
+int closedir(DIR *listing)
+{
+    /* The header says that it is never null, but the C library answers that with EINVAL. */
+    DIR *volatile given = listing;
+    if (given)
+        keel_files_note_listing(dirfd(given), false);
+    return KEEL_NEXT(closedir)(listing);
 }
 
 /* These call the program back, so the deed cannot last. */
