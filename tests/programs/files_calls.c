@@ -1,6 +1,7 @@
 /* Changes a file of its own through each of the C library's calls, and dies. Every incarnation must find
  * the files as they were at the checkpoint in MPI_Init. With an argument it also dies once before that. */
 #include <aio.h>
+#include <dirent.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
@@ -16,6 +17,7 @@ int __open64_2(const char *name, int flags);
 int __openat_2(int folder, const char *name, int flags);
 int __openat64_2(int folder, const char *name, int flags);
 int __dprintf_chk(int fd, int checks, const char *format, ...);
+ssize_t __readlink_chk(const char *name, char *target, size_t bytes, size_t room_bytes);
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 enum { OLD_FILES = 90, PAGE = 4096 };
@@ -110,6 +112,15 @@ static void write_files(void)
     CHECK(fallocate64(old_fd(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 2, 9) == 0 ||
           errno == EOPNOTSUPP);
 
+    /* These do not append, whatever the descriptor says. */
+    const int appending = O_WRONLY | O_APPEND, no_append = 0x20;
+    const int punch = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, zeroed = open(old_name(), appending);
+    CHECK(fallocate(open(old_name(), appending), punch, 2, 9) == 0 || errno == EOPNOTSUPP);
+    CHECK(fallocate(zeroed, FALLOC_FL_ZERO_RANGE, 2, 9) == 0 || fallocate(zeroed, punch, 2, 9) == 0 ||
+          errno == EOPNOTSUPP);
+    CHECK(pwritev2(open(old_name(), appending), parts, 2, 1, no_append) == 4 || errno == EOPNOTSUPP);
+    CHECK(pwritev64v2(open(old_name(), appending), parts, 2, -1, no_append) == 4 || errno == EOPNOTSUPP);
+
     FILE *narrow = fopen(old_name(), "r+"), *wide = fopen(old_name(), "r+"), *made = fdopen(old_fd(), "r+");
     CHECK(fgetc(narrow) != EOF && fseek(narrow, 4, SEEK_SET) == 0 && putc_unlocked('x', narrow) != EOF);
     CHECK(fwprintf(wide, L"%d", 42) > 0 && fputs("x", made) >= 0 && fflush(NULL) == 0);
@@ -166,6 +177,34 @@ static void change_names(void)
         DONE(linkat(AT_FDCWD, numbered("/proc/self/fd/", nameless), here, new_name(), AT_SYMLINK_FOLLOW));
         DONE(write(nameless, "x", 1));
     }
+}
+
+/* After a restore, these paths have another id in them than the host's. */
+static const char *by_pid(const char *name)
+{
+    static char paths[2][64];
+    static int next;
+    char *path = paths[next++ % 2];
+    snprintf(path, sizeof paths[0], "/proc/%d/cwd/%s", getpid(), name);
+    return path;
+}
+
+static void go_by_pid(void)
+{
+    struct dirent **entries;
+    char target[8];
+    DONE(open(by_pid(old_name()), O_WRONLY | O_TRUNC));
+    DONE(creat(by_pid(new_name()), 0600));
+    CHECK(fopen(by_pid(old_name()), "w") && freopen(by_pid(old_name()), "w", fopen("/dev/null", "r")));
+    DONE(truncate(by_pid(old_name()), 1));
+    DONE(chmod(by_pid(old_name()), 0400));
+    DONE(unlink(by_pid(old_name())));
+    DONE(rename(by_pid(old_name()), by_pid(new_name())));
+    DONE(link(by_pid(old_name()), by_pid(new_name())));
+    DONE(mkdir(by_pid(new_name()), 0700));
+    DONE(scandir(by_pid("."), &entries, NULL, NULL));
+    DONE(__readlink_chk(by_pid("folder/up"), target, sizeof target, sizeof target));
+    DONE(chdir(by_pid(".")));
 }
 
 static void *write_in_thread(void *unused)
@@ -228,6 +267,7 @@ int main(int argc, char **argv)
     open_files();
     write_files();
     map_files();
+    go_by_pid();
     change_names();
     use_other_threads_and_processes();
     MPI_Barrier(MPI_COMM_WORLD);

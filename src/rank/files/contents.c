@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "rank/files/announce.h"
+#include "rank/pid.h"
 
 enum {
     SLOTS = 2048,
@@ -121,7 +122,7 @@ static bool tracked(struct keel_found found)
 
 void keel_announce_access(struct keel_deed *deed, int folder, const char *name, struct keel_access access)
 {
-    const struct keel_found found = keel_look_at(folder, name, 0);
+    const struct keel_found found = keel_look_at(folder, KEEL_HOST_PATH(name), 0);
     if (tracked(found) && !covered(file_key(deed, found.inode, access.deed), &access))
         ask(deed, folder, name, &access);
 }
@@ -178,6 +179,14 @@ struct keel_deed keel_deed_resize(enum keel_doer doer, int fd, int64_t size)
     const struct keel_access tail = {
         .deed = KEEL_FILE_WRITE, .start = (uint64_t)size, .end = KEEL_FILE_END, .exact = doer == KEEL_BY_MPI};
     return by_descriptor(doer, fd, tail);
+}
+
+struct keel_deed keel_deed_overwrite(int fd, int64_t offset, uint64_t bytes)
+{
+    const uint64_t start = (uint64_t)(offset == KEEL_AT_POSITION ? 0 : offset);
+    const struct keel_access range = {
+        .deed = KEEL_FILE_WRITE, .start = start, .end = offset < 0 ? KEEL_FILE_END : end_of(start, bytes)};
+    return by_descriptor(KEEL_BY_PROGRAM, fd, range);
 }
 
 struct keel_deed keel_deed_read(int fd, uint64_t offset, uint64_t bytes)

@@ -9,6 +9,7 @@
 #include "rank/files/announce.h"
 #include "rank/files/path.h"
 #include "rank/hold.h"
+#include "rank/pid.h"
 
 /* A signal handler that interrupts one of the program's deeds is the program's too, despite the hold. */
 static _Thread_local unsigned open_deeds __attribute__((tls_model("initial-exec")));
@@ -178,6 +179,7 @@ struct keel_found keel_look_up(struct keel_ledger *ledger, int folder, const cha
 {
     char *scratch = question->paths + PATH_MAX;
     struct keel_found found;
+    name = KEEL_HOST_PATH(name);
     for (bool settled = false; !settled;) {
         memset(question, 0, offsetof(struct keel_file_question, paths));
         found = resolve(ledger, folder, name, how, question);

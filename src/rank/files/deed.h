@@ -44,6 +44,7 @@ struct keel_deed keel_deed_truncate(const char *name, int64_t size);
 
 /* `offset` may be KEEL_AT_POSITION, and `bytes` too large. */
 struct keel_deed keel_deed_write(enum keel_doer doer, int fd, int64_t offset, uint64_t bytes);
+struct keel_deed keel_deed_overwrite(int fd, int64_t offset, uint64_t bytes); /* in spite of O_APPEND */
 struct keel_deed keel_deed_resize(enum keel_doer doer, int fd, int64_t size);
 
 /* For MPI's files. No bytes at all stands for the size. */

@@ -71,7 +71,7 @@ int faccessat(int folder, const char *name, int mode, int flags)
 
 int chdir(const char *name)
 {
-    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(chdir)(name));
+    return KEEL_DO(keel_deed_look(AT_FDCWD, name), KEEL_NEXT(chdir)(KEEL_HOST_PATH(name)));
 }
 
 ssize_t readlink(const char *name, char *target, size_t bytes)
@@ -141,14 +141,14 @@ int scandir(const char *name, struct dirent ***entries, int (*choose)(const stru
             int (*compare)(const struct dirent **, const struct dirent **))
 {
     list(name);
-    return KEEL_NEXT(scandir)(name, entries, choose, compare);
+    return KEEL_NEXT(scandir)(KEEL_HOST_PATH(name), entries, choose, compare);
 }
 
 int scandir64(const char *name, struct dirent64 ***entries, int (*choose)(const struct dirent64 *),
               int (*compare)(const struct dirent64 **, const struct dirent64 **))
 {
     list(name);
-    return KEEL_NEXT(scandir64)(name, entries, choose, compare);
+    return KEEL_NEXT(scandir64)(KEEL_HOST_PATH(name), entries, choose, compare);
 }
 
 /* Programs built against a C library older than 2.33 call these. Each 64-bit platform has only one layout

@@ -88,12 +88,12 @@ int openat64(int folder, const char *name, int flags, ...)
 
 int creat(const char *name, mode_t mode)
 {
-    return OPEN(AT_FDCWD, name, O_WRONLY | O_CREAT | O_TRUNC, KEEL_NEXT(creat)(name, mode));
+    return OPEN(AT_FDCWD, name, O_WRONLY | O_CREAT | O_TRUNC, KEEL_NEXT(creat)(KEEL_HOST_PATH(name), mode));
 }
 
 int creat64(const char *name, mode_t mode)
 {
-    return OPEN(AT_FDCWD, name, O_WRONLY | O_CREAT | O_TRUNC, KEEL_NEXT(creat64)(name, mode));
+    return OPEN(AT_FDCWD, name, O_WRONLY | O_CREAT | O_TRUNC, KEEL_NEXT(creat64)(KEEL_HOST_PATH(name), mode));
 }
 
 static int flags_of(const char *mode)
@@ -139,7 +139,7 @@ static FILE *reopen_stream(FILE *(*next)(const char *, const char *, FILE *), co
     flockfile(stream);
     fflush(stream);
     struct keel_deed deed = keel_deed_open(KEEL_BY_PROGRAM, AT_FDCWD, name ? name : same, flags_of(mode));
-    FILE *reopened = next(name, mode, stream);
+    FILE *reopened = next(KEEL_HOST_PATH(name), mode, stream);
     keel_deed_end(&deed, !reopened);
     funlockfile(stream);
     return reopened;

@@ -10,6 +10,11 @@
 #include "image/image.h"
 #include "rank/files/deed.h"
 #include "rank/interpose/next.h"
+#include "rank/pid.h"
+
+#ifndef RWF_NOAPPEND
+#define RWF_NOAPPEND 0x20
+#endif
 
 /* Cancellation is off during a deed, so a thread that only ever writes is cancelled here. */
 static struct keel_deed writing(int fd, int64_t offset, uint64_t bytes)
@@ -18,12 +23,12 @@ static struct keel_deed writing(int fd, int64_t offset, uint64_t bytes)
     return keel_deed_write(KEEL_BY_PROGRAM, fd, offset, bytes);
 }
 
-static struct keel_deed gathering(int fd, int64_t offset, const struct iovec *parts, int count)
+static struct keel_deed gathering(int fd, int64_t offset, const struct iovec *parts, int count, int flags)
 {
     uint64_t bytes = 0;
     for (int i = 0; parts && count <= IOV_MAX && i < count; i++)
         bytes += parts[i].iov_len;
-    return writing(fd, offset, bytes);
+    return flags & RWF_NOAPPEND ? keel_deed_overwrite(fd, offset, bytes) : writing(fd, offset, bytes);
 }
 
 /* A checkpoint's signal makes a write that waits for room in a pipe return with part of its bytes. */
@@ -55,7 +60,7 @@ ssize_t writev(int fd, const struct iovec *parts, int count)
 {
     const unsigned interruptions = keel_image_interruptions();
     ssize_t done =
-        KEEL_DO(gathering(fd, KEEL_AT_POSITION, parts, count), KEEL_NEXT(writev)(fd, parts, count));
+        KEEL_DO(gathering(fd, KEEL_AT_POSITION, parts, count, 0), KEEL_NEXT(writev)(fd, parts, count));
     if (done <= 0 || keel_image_interruptions() == interruptions)
         return done;
     size_t end = 0;
@@ -70,22 +75,23 @@ ssize_t writev(int fd, const struct iovec *parts, int count)
 
 ssize_t pwritev(int fd, const struct iovec *parts, int count, off_t offset)
 {
-    return KEEL_DO(gathering(fd, offset, parts, count), KEEL_NEXT(pwritev)(fd, parts, count, offset));
+    return KEEL_DO(gathering(fd, offset, parts, count, 0), KEEL_NEXT(pwritev)(fd, parts, count, offset));
 }
 
 ssize_t pwritev64(int fd, const struct iovec *parts, int count, off64_t offset)
 {
-    return KEEL_DO(gathering(fd, offset, parts, count), KEEL_NEXT(pwritev64)(fd, parts, count, offset));
+    return KEEL_DO(gathering(fd, offset, parts, count, 0), KEEL_NEXT(pwritev64)(fd, parts, count, offset));
 }
 
 ssize_t pwritev2(int fd, const struct iovec *parts, int count, off_t offset, int flags)
 {
-    return KEEL_DO(gathering(fd, offset, parts, count), KEEL_NEXT(pwritev2)(fd, parts, count, offset, flags));
+    return KEEL_DO(gathering(fd, offset, parts, count, flags),
+                   KEEL_NEXT(pwritev2)(fd, parts, count, offset, flags));
 }
 
 ssize_t pwritev64v2(int fd, const struct iovec *parts, int count, off64_t offset, int flags)
 {
-    return KEEL_DO(gathering(fd, offset, parts, count),
+    return KEEL_DO(gathering(fd, offset, parts, count, flags),
                    KEEL_NEXT(pwritev64v2)(fd, parts, count, offset, flags));
 }
 
@@ -132,12 +138,12 @@ int aio_write64(struct aiocb64 *request)
 
 int truncate(const char *name, off_t size)
 {
-    return KEEL_DO(keel_deed_truncate(name, size), KEEL_NEXT(truncate)(name, size));
+    return KEEL_DO(keel_deed_truncate(name, size), KEEL_NEXT(truncate)(KEEL_HOST_PATH(name), size));
 }
 
 int truncate64(const char *name, off64_t size)
 {
-    return KEEL_DO(keel_deed_truncate(name, size), KEEL_NEXT(truncate64)(name, size));
+    return KEEL_DO(keel_deed_truncate(name, size), KEEL_NEXT(truncate64)(KEEL_HOST_PATH(name), size));
 }
 
 int ftruncate(int fd, off_t size)
@@ -154,8 +160,8 @@ static struct keel_deed allocating(int fd, int mode, int64_t offset, int64_t byt
 {
     if (mode & (FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE))
         return keel_deed_resize(KEEL_BY_PROGRAM, fd, offset);
-    if (mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
-        return keel_deed_write(KEEL_BY_PROGRAM, fd, offset, (uint64_t)bytes);
+    if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_UNSHARE_RANGE)) /* each of the others makes zeroes */
+        return keel_deed_overwrite(fd, offset, (uint64_t)bytes);
     /* Only the size can change, as if the file were cut beyond its end. */
     return keel_deed_resize(KEEL_BY_PROGRAM, fd, INT64_MAX);
 }
