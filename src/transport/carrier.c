@@ -12,45 +12,41 @@ struct address {
     uint64_t identity;
 };
 
-static struct keel_carrier *carrier_of(struct keel_transport *transport)
+struct keel_shipment *keel_shipment_create(struct keel_carrier *carrier, enum keel_operation_kind kind,
+                                           int peer)
 {
-    return KEEL_CONTAINER_OF(transport, struct keel_carrier, transport);
-}
-
-struct keel_errand *keel_errand_create(struct keel_carrier *carrier, enum keel_operation_kind kind, int peer)
-{
-    struct keel_errand *errand;
-    if (keel_list_empty(&carrier->spare_errands)) {
-        if (!(errand = calloc(1, sizeof *errand)))
+    struct keel_shipment *shipment;
+    if (keel_list_empty(&carrier->spare_shipments)) {
+        if (!(shipment = calloc(1, sizeof *shipment)))
             return NULL;
-        keel_list_append(&carrier->errands, &errand->among_all);
+        keel_list_append(&carrier->shipments, &shipment->among_all);
     } else {
-        errand = KEEL_CONTAINER_OF(carrier->spare_errands.previous, struct keel_errand, link);
-        keel_list_remove(&errand->link);
+        shipment = KEEL_CONTAINER_OF(carrier->spare_shipments.previous, struct keel_shipment, link);
+        keel_list_remove(&shipment->link);
     }
-    errand->operation.kind = kind;
-    errand->operation.peer = peer;
-    errand->state = KEEL_ERRAND_WAITING;
-    return errand;
+    shipment->operation.kind = kind;
+    shipment->operation.peer = peer;
+    shipment->state = KEEL_SHIPMENT_WAITING;
+    return shipment;
 }
 
-void keel_errand_destroy(struct keel_carrier *carrier, struct keel_errand *errand)
+void keel_shipment_destroy(struct keel_carrier *carrier, struct keel_shipment *shipment)
 {
-    if (errand->parcel)
-        keel_carrier_recycle(carrier, errand->parcel);
-    errand->parcel = NULL;
-    errand->state = KEEL_ERRAND_SPARE;
-    keel_list_append(&carrier->spare_errands, &errand->link);
+    if (shipment->parcel)
+        keel_carrier_recycle(carrier, shipment->parcel);
+    shipment->parcel = NULL;
+    shipment->state = KEEL_SHIPMENT_SPARE;
+    keel_list_append(&carrier->spare_shipments, &shipment->link);
 }
 
-enum keel_send_outcome keel_errand_post(struct keel_carrier *carrier, struct keel_errand *errand)
+enum keel_send_outcome keel_shipment_post(struct keel_carrier *carrier, struct keel_shipment *shipment)
 {
-    const int peer = errand->operation.peer;
-    errand->connection = carrier->contacts[peer].connection;
-    errand->state = KEEL_ERRAND_POSTED;
-    const enum keel_send_outcome outcome = carrier->ops->post(carrier->driver, &errand->operation);
+    const int peer = shipment->operation.peer;
+    shipment->connection = carrier->contacts[peer].connection;
+    shipment->state = KEEL_SHIPMENT_POSTED;
+    const enum keel_send_outcome outcome = carrier->ops->post(carrier->driver, &shipment->operation);
     if (outcome != KEEL_SENT)
-        errand->state = KEEL_ERRAND_WAITING;
+        shipment->state = KEEL_SHIPMENT_WAITING;
     if (outcome == KEEL_SEND_BROKEN)
         keel_carrier_lost(carrier, peer);
     return outcome;
@@ -82,20 +78,20 @@ void keel_carrier_lost(struct keel_carrier *carrier, int peer)
     tell_broken(carrier, peer);
 }
 
-void keel_carrier_done(struct keel_carrier *carrier, struct keel_operation *operation, bool succeeded)
+void keel_carrier_done(struct keel_carrier *carrier, struct keel_driver_operation *operation, bool succeeded)
 {
-    struct keel_errand *errand = KEEL_CONTAINER_OF(operation, struct keel_errand, operation);
+    struct keel_shipment *shipment = KEEL_CONTAINER_OF(operation, struct keel_shipment, operation);
     const int peer = operation->peer;
     struct keel_contact *contact = &carrier->contacts[peer];
-    const bool current = errand->connection == contact->connection;
-    if (errand->state != KEEL_ERRAND_POSTED && errand->state != KEEL_ERRAND_ORPHANED)
+    const bool current = shipment->connection == contact->connection;
+    if (shipment->state != KEEL_SHIPMENT_POSTED && shipment->state != KEEL_SHIPMENT_ORPHANED)
         return; /* a failure that the library reports twice */
     if (operation->kind != KEEL_OPERATION_SEND) {
-        keel_fetch_done(carrier, errand, succeeded);
+        keel_fetch_done(carrier, shipment, succeeded);
     } else {
         contact->sending -= current;
         carrier->transport.unsent -= current;
-        keel_errand_destroy(carrier, errand);
+        keel_shipment_destroy(carrier, shipment);
     }
     if (!succeeded && current)
         keel_carrier_lost(carrier, peer);
@@ -140,7 +136,7 @@ void keel_carrier_arrived(struct keel_carrier *carrier, const void *label_bytes,
 
 static size_t carrier_address(struct keel_transport *transport, char address[KEEL_ADDRESS_MAX_BYTES])
 {
-    const struct keel_carrier *carrier = carrier_of(transport);
+    const struct keel_carrier *carrier = keel_carrier_of(transport);
     memcpy(address, carrier->address, carrier->address_bytes);
     return carrier->address_bytes;
 }
@@ -148,7 +144,7 @@ static size_t carrier_address(struct keel_transport *transport, char address[KEE
 static enum keel_status carrier_connect(struct keel_transport *transport, int peer, const void *address,
                                         size_t bytes, struct keel_error *why)
 {
-    struct keel_carrier *carrier = carrier_of(transport);
+    struct keel_carrier *carrier = keel_carrier_of(transport);
     struct keel_contact *contact = &carrier->contacts[peer];
     struct address start;
     if (bytes <= sizeof start)
@@ -178,35 +174,35 @@ static enum keel_send_outcome carrier_send(struct keel_transport *transport, int
                                            const char header[KEEL_PACKET_HEADER_BYTES], const void *body,
                                            size_t bytes)
 {
-    struct keel_carrier *carrier = carrier_of(transport);
+    struct keel_carrier *carrier = keel_carrier_of(transport);
     struct keel_contact *contact = &carrier->contacts[peer];
     if (contact->failed || !contact->identity)
         return KEEL_SEND_BROKEN;
-    struct keel_errand *errand = NULL;
+    struct keel_shipment *shipment = NULL;
     if (contact->sending >= KEEL_WINDOW_PACKETS ||
         contact->offered - contact->settled >= KEEL_WINDOW_PACKETS ||
-        !(errand = keel_errand_create(carrier, KEEL_OPERATION_SEND, peer)))
+        !(shipment = keel_shipment_create(carrier, KEEL_OPERATION_SEND, peer)))
         return KEEL_SEND_FULL;
 
-    struct keel_operation *operation = &errand->operation;
+    struct keel_driver_operation *operation = &shipment->operation;
     operation->local = (void *)body;
     operation->bytes = bytes;
     operation->label.identity = carrier->identity;
     operation->label.from = carrier->options.rank;
     operation->label.repairs = contact->repairs;
     memcpy(operation->label.header, header, KEEL_PACKET_HEADER_BYTES);
-    const bool offer = keel_fetch_offer(carrier, errand);
+    const bool offer = keel_fetch_offer(carrier, shipment);
     operation->label.is_offer = offer;
 
     contact->sending++;
     transport->unsent++;
-    const enum keel_send_outcome outcome = keel_errand_post(carrier, errand);
+    const enum keel_send_outcome outcome = keel_shipment_post(carrier, shipment);
     if (outcome == KEEL_SEND_FULL) {
         contact->sending--;
         transport->unsent--;
     }
     if (outcome != KEEL_SENT)
-        keel_errand_destroy(carrier, errand);
+        keel_shipment_destroy(carrier, shipment);
     else if (offer && !contact->failed)
         keel_fetch_offered(carrier, peer);
     return outcome;
@@ -214,7 +210,7 @@ static enum keel_send_outcome carrier_send(struct keel_transport *transport, int
 
 static int carrier_broken(struct keel_transport *transport)
 {
-    struct keel_carrier *carrier = carrier_of(transport);
+    struct keel_carrier *carrier = keel_carrier_of(transport);
     if (!carrier->broken_count)
         return -1;
     const int peer = carrier->broken[--carrier->broken_count];
@@ -233,7 +229,7 @@ static struct keel_packet *take_first(struct keel_link *packets)
 
 static struct keel_packet *carrier_receive(struct keel_transport *transport)
 {
-    struct keel_carrier *carrier = carrier_of(transport);
+    struct keel_carrier *carrier = keel_carrier_of(transport);
     if (keel_list_empty(&carrier->arrived)) {
         carrier->ops->progress(carrier->driver);
         carrier->fetch_due = false;
@@ -247,12 +243,12 @@ static struct keel_packet *carrier_receive(struct keel_transport *transport)
 
 static void carrier_release(struct keel_transport *transport, struct keel_packet *packet)
 {
-    keel_carrier_recycle(carrier_of(transport), KEEL_CONTAINER_OF(packet, struct keel_parcel, packet));
+    keel_carrier_recycle(keel_carrier_of(transport), KEEL_CONTAINER_OF(packet, struct keel_parcel, packet));
 }
 
 static int carrier_arm(struct keel_transport *transport)
 {
-    struct keel_carrier *carrier = carrier_of(transport);
+    struct keel_carrier *carrier = keel_carrier_of(transport);
     const int fd = carrier->ops->arm(carrier->driver); /* which may make progress */
     const bool has_work = !keel_list_empty(&carrier->arrived) || carrier->broken_count ||
                           carrier->fetch_due || keel_loan_is_due(carrier);
@@ -261,7 +257,7 @@ static int carrier_arm(struct keel_transport *transport)
 
 static void carrier_close(struct keel_transport *transport)
 {
-    struct keel_carrier *carrier = carrier_of(transport);
+    struct keel_carrier *carrier = keel_carrier_of(transport);
     keel_loan_close(carrier);
     if (transport->restored && carrier->driver->on_device)
         return; /* the library would reach for the card's memory, which is gone */
@@ -271,10 +267,10 @@ static void carrier_close(struct keel_transport *transport)
         keel_fetch_conceal(carrier);
         carrier->ops->close(carrier->driver);
     }
-    KEEL_LIST_EACH(link, &carrier->errands) {
-        struct keel_errand *errand = KEEL_CONTAINER_OF(link, struct keel_errand, among_all);
-        free(errand->parcel);
-        free(errand);
+    KEEL_LIST_EACH(link, &carrier->shipments) {
+        struct keel_shipment *shipment = KEEL_CONTAINER_OF(link, struct keel_shipment, among_all);
+        free(shipment->parcel);
+        free(shipment);
     }
     for (int size_class = 0; size_class < KEEL_PARCEL_CLASSES; size_class++)
         KEEL_LIST_EACH(link, &carrier->spare_parcels[size_class])
@@ -321,8 +317,8 @@ static enum keel_status start(struct keel_carrier *carrier, struct keel_error *w
 {
     const size_t ranks = (size_t)carrier->options.ranks;
     keel_list_init(&carrier->arrived);
-    keel_list_init(&carrier->errands);
-    keel_list_init(&carrier->spare_errands);
+    keel_list_init(&carrier->shipments);
+    keel_list_init(&carrier->spare_shipments);
     keel_list_init(&carrier->busy);
     keel_list_init(&carrier->exposures);
     keel_list_init(&carrier->borrowings);

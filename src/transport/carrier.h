@@ -5,6 +5,7 @@
 #ifndef KEEL_TRANSPORT_CARRIER_H
 #define KEEL_TRANSPORT_CARRIER_H
 
+#include "base/bits.h"
 #include "transport/driver.h"
 
 enum { KEEL_PARCEL_CLASSES = 5, KEEL_WINDOW_PACKETS = 16 };
@@ -17,21 +18,21 @@ struct keel_offer {
     struct keel_remote body, receipt;
 };
 
-enum keel_errand_state {
-    KEEL_ERRAND_SPARE,
-    KEEL_ERRAND_WAITING,
-    KEEL_ERRAND_POSTED,
-    KEEL_ERRAND_DONE,     /* a read, until those before it are done too */
-    KEEL_ERRAND_ORPHANED, /* a read that the library still has, on a connection that has been given up */
+enum keel_shipment_state {
+    KEEL_SHIPMENT_SPARE,
+    KEEL_SHIPMENT_WAITING,
+    KEEL_SHIPMENT_POSTED,
+    KEEL_SHIPMENT_DONE,     /* a read, until those before it are done too */
+    KEEL_SHIPMENT_ORPHANED, /* a read that the library still has, on a connection that has been given up */
 };
 
 /* An operation, and all that must stay in place while the library has it. */
-struct keel_errand {
-    struct keel_operation operation;
+struct keel_shipment {
+    struct keel_driver_operation operation;
     struct keel_link among_all;
     struct keel_link link; /* among the spare ones, or a peer's fetches */
     uint16_t connection;   /* on which it was posted */
-    enum keel_errand_state state;
+    enum keel_shipment_state state;
     struct keel_parcel *parcel; /* that a read fills */
     struct keel_offer offer;
 };
@@ -68,7 +69,7 @@ struct keel_carrier {
     struct keel_contact *contacts;
     int *broken, broken_count;
     struct keel_link arrived;
-    struct keel_link errands, spare_errands;
+    struct keel_link shipments, spare_shipments;
     struct keel_link spare_parcels[KEEL_PARCEL_CLASSES];
     unsigned spare_parcel_counts[KEEL_PARCEL_CLASSES];
 
@@ -82,21 +83,27 @@ struct keel_carrier {
     struct keel_link exposures, borrowings;
 };
 
+static inline struct keel_carrier *keel_carrier_of(struct keel_transport *transport)
+{
+    return KEEL_CONTAINER_OF(transport, struct keel_carrier, transport);
+}
+
 enum keel_status keel_carrier_open(const char *name, const struct keel_driver_ops *ops,
                                    const struct keel_transport_options *options, struct keel_transport **made,
                                    struct keel_error *why);
 
-/* For fetch.c. */
-struct keel_errand *keel_errand_create(struct keel_carrier *carrier, enum keel_operation_kind kind, int peer);
-void keel_errand_destroy(struct keel_carrier *carrier, struct keel_errand *errand);
-enum keel_send_outcome keel_errand_post(struct keel_carrier *carrier, struct keel_errand *errand);
+/* For fetch.c and loan.c. */
+struct keel_shipment *keel_shipment_create(struct keel_carrier *carrier, enum keel_operation_kind kind,
+                                           int peer);
+void keel_shipment_destroy(struct keel_carrier *carrier, struct keel_shipment *shipment);
+enum keel_send_outcome keel_shipment_post(struct keel_carrier *carrier, struct keel_shipment *shipment);
 
 /* fetch.c. Turns a send into an offer, if it should be one. */
-bool keel_fetch_offer(struct keel_carrier *carrier, struct keel_errand *send);
+bool keel_fetch_offer(struct keel_carrier *carrier, struct keel_shipment *send);
 void keel_fetch_offered(struct keel_carrier *carrier, int peer);
 void keel_fetch_accept(struct keel_carrier *carrier, const struct keel_label *label,
                        const struct keel_packet *offer);
-void keel_fetch_done(struct keel_carrier *carrier, struct keel_errand *errand, bool succeeded);
+void keel_fetch_done(struct keel_carrier *carrier, struct keel_shipment *shipment, bool succeeded);
 void keel_fetch_progress(struct keel_carrier *carrier);
 /* Before the connection to the peer is replaced, by one to the same transport or to another. */
 void keel_fetch_reset(struct keel_carrier *carrier, int peer, bool same_transport);

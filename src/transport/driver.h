@@ -41,7 +41,7 @@ enum keel_operation_kind {
     KEEL_OPERATION_WRITE, /* from `local` to `remote`; done once it has arrived there */
 };
 
-struct keel_operation {
+struct keel_driver_operation {
     void *scratch[8]; /* the driver's; first, so that it can be libfabric's context */
     enum keel_operation_kind kind;
     int peer;
@@ -74,7 +74,7 @@ struct keel_driver_ops {
     bool (*has_rdma)(struct keel_driver *driver, int peer);
 
     /* After KEEL_SENT, keel_carrier_done is called once for the operation, perhaps before this returns. */
-    enum keel_send_outcome (*post)(struct keel_driver *driver, struct keel_operation *operation);
+    enum keel_send_outcome (*post)(struct keel_driver *driver, struct keel_driver_operation *operation);
     void (*progress)(struct keel_driver *driver);
     void (*give_back)(struct keel_driver *driver, void *retained);
     int (*arm)(struct keel_driver *driver);
@@ -98,7 +98,7 @@ void keel_carrier_recycle(struct keel_carrier *carrier, struct keel_parcel *parc
 /* Takes over the parcel, which is NULL if there was no memory for one. The label may be misaligned, and may
  * hold anything. */
 void keel_carrier_arrived(struct keel_carrier *carrier, const void *label, struct keel_parcel *parcel);
-void keel_carrier_done(struct keel_carrier *carrier, struct keel_operation *operation, bool succeeded);
+void keel_carrier_done(struct keel_carrier *carrier, struct keel_driver_operation *operation, bool succeeded);
 void keel_carrier_lost(struct keel_carrier *carrier, int peer);
 
 #endif

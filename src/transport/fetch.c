@@ -45,9 +45,9 @@ static bool reach(struct keel_carrier *carrier, struct keel_region *region, void
     return true;
 }
 
-bool keel_fetch_offer(struct keel_carrier *carrier, struct keel_errand *send)
+bool keel_fetch_offer(struct keel_carrier *carrier, struct keel_shipment *send)
 {
-    struct keel_operation *operation = &send->operation;
+    struct keel_driver_operation *operation = &send->operation;
     if (KEEL_LIKELY(operation->bytes < KEEL_LEAST_FETCHED_BYTES) ||
         !keel_fetch_uses_rdma(carrier, operation->peer))
         return false;
@@ -89,7 +89,7 @@ static void add_fetch(struct keel_carrier *carrier, const struct keel_label *lab
                       const struct keel_offer *offer)
 {
     struct keel_contact *contact = &carrier->contacts[label->from];
-    struct keel_errand *fetch = keel_errand_create(carrier, KEEL_OPERATION_READ, label->from);
+    struct keel_shipment *fetch = keel_shipment_create(carrier, KEEL_OPERATION_READ, label->from);
     if (!fetch) {
         keel_carrier_lost(carrier, label->from);
         return;
@@ -116,35 +116,35 @@ void keel_fetch_accept(struct keel_carrier *carrier, const struct keel_label *la
         add_fetch(carrier, label, &offer);
 }
 
-void keel_fetch_done(struct keel_carrier *carrier, struct keel_errand *errand, bool succeeded)
+void keel_fetch_done(struct keel_carrier *carrier, struct keel_shipment *shipment, bool succeeded)
 {
-    struct keel_contact *contact = &carrier->contacts[errand->operation.peer];
+    struct keel_contact *contact = &carrier->contacts[shipment->operation.peer];
     carrier->fetch_due = true;
-    if (errand->operation.kind == KEEL_OPERATION_READ && errand->state == KEEL_ERRAND_POSTED) {
-        errand->state = succeeded ? KEEL_ERRAND_DONE : KEEL_ERRAND_WAITING;
+    if (shipment->operation.kind == KEEL_OPERATION_READ && shipment->state == KEEL_SHIPMENT_POSTED) {
+        shipment->state = succeeded ? KEEL_SHIPMENT_DONE : KEEL_SHIPMENT_WAITING;
         return;
     }
-    if (errand->operation.kind == KEEL_OPERATION_WRITE && errand->connection == contact->connection)
+    if (shipment->operation.kind == KEEL_OPERATION_WRITE && shipment->connection == contact->connection)
         contact->receipt_posted = false;
-    keel_errand_destroy(carrier, errand);
+    keel_shipment_destroy(carrier, shipment);
 }
 
-static struct keel_errand *fetch_at(struct keel_link *link)
+static struct keel_shipment *fetch_at(struct keel_link *link)
 {
-    return KEEL_CONTAINER_OF(link, struct keel_errand, link);
+    return KEEL_CONTAINER_OF(link, struct keel_shipment, link);
 }
 
 static void post_reads(struct keel_carrier *carrier, struct keel_contact *contact)
 {
     KEEL_LIST_EACH(link, &contact->fetches) {
-        struct keel_errand *fetch = fetch_at(link);
-        if (fetch->state != KEEL_ERRAND_WAITING)
+        struct keel_shipment *fetch = fetch_at(link);
+        if (fetch->state != KEEL_SHIPMENT_WAITING)
             continue;
         if (contact->failed ||
             (!fetch->parcel && !(fetch->parcel = keel_carrier_parcel(carrier, fetch->offer.bytes))))
             return;
         fetch->operation.local = fetch->parcel->room;
-        if (keel_errand_post(carrier, fetch) != KEEL_SENT)
+        if (keel_shipment_post(carrier, fetch) != KEEL_SENT)
             return;
     }
 }
@@ -152,8 +152,8 @@ static void post_reads(struct keel_carrier *carrier, struct keel_contact *contac
 static void deliver(struct keel_carrier *carrier, struct keel_contact *contact)
 {
     KEEL_LIST_EACH(link, &contact->fetches) {
-        struct keel_errand *fetch = fetch_at(link);
-        if (fetch->state != KEEL_ERRAND_DONE)
+        struct keel_shipment *fetch = fetch_at(link);
+        if (fetch->state != KEEL_SHIPMENT_DONE)
             return;
         memcpy(fetch->parcel->packet.header, fetch->operation.label.header, KEEL_PACKET_HEADER_BYTES);
         keel_list_append(&carrier->arrived, &fetch->parcel->packet.link);
@@ -163,7 +163,7 @@ static void deliver(struct keel_carrier *carrier, struct keel_contact *contact)
         contact->receipt_due = true;
         carrier->transport.fetched++;
         keel_list_remove(link);
-        keel_errand_destroy(carrier, fetch);
+        keel_shipment_destroy(carrier, fetch);
     }
 }
 
@@ -171,7 +171,7 @@ static void deliver(struct keel_carrier *carrier, struct keel_contact *contact)
 static void post_receipt(struct keel_carrier *carrier, int peer)
 {
     struct keel_contact *contact = &carrier->contacts[peer];
-    struct keel_errand *receipt = keel_errand_create(carrier, KEEL_OPERATION_WRITE, peer);
+    struct keel_shipment *receipt = keel_shipment_create(carrier, KEEL_OPERATION_WRITE, peer);
     if (!receipt)
         return;
     receipt->offer = contact->fetched;
@@ -179,10 +179,10 @@ static void post_receipt(struct keel_carrier *carrier, int peer)
     receipt->operation.bytes = sizeof receipt->offer.serial;
     receipt->operation.remote = &receipt->offer.receipt;
     contact->receipt_posted = true;
-    contact->receipt_due = keel_errand_post(carrier, receipt) != KEEL_SENT;
+    contact->receipt_due = keel_shipment_post(carrier, receipt) != KEEL_SENT;
     if (contact->receipt_due) {
         contact->receipt_posted = false;
-        keel_errand_destroy(carrier, receipt);
+        keel_shipment_destroy(carrier, receipt);
     }
 }
 
@@ -219,16 +219,16 @@ void keel_fetch_reset(struct keel_carrier *carrier, int peer, bool same_transpor
     if (!contact->identity)
         keel_list_init(&contact->fetches);
     KEEL_LIST_EACH(link, &contact->fetches) {
-        struct keel_errand *fetch = fetch_at(link);
-        if (same_transport && fetch->state != KEEL_ERRAND_POSTED)
+        struct keel_shipment *fetch = fetch_at(link);
+        if (same_transport && fetch->state != KEEL_SHIPMENT_POSTED)
             continue;
         keel_list_remove(link);
         if (same_transport)
             add_fetch(carrier, &fetch->operation.label, &fetch->offer);
-        if (fetch->state == KEEL_ERRAND_POSTED)
-            fetch->state = KEEL_ERRAND_ORPHANED; /* the library may yet write to its parcel */
+        if (fetch->state == KEEL_SHIPMENT_POSTED)
+            fetch->state = KEEL_SHIPMENT_ORPHANED; /* the library may yet write to its parcel */
         else
-            keel_errand_destroy(carrier, fetch);
+            keel_shipment_destroy(carrier, fetch);
     }
     if (!same_transport)
         contact->fetched.serial = 0;

@@ -20,11 +20,6 @@ struct key {
 
 _Static_assert(sizeof(struct key) == sizeof(struct keel_loan_key), "a loan's key is one of these");
 
-static struct keel_carrier *carrier_of(struct keel_transport *transport)
-{
-    return KEEL_CONTAINER_OF(transport, struct keel_carrier, transport);
-}
-
 static bool is_connected(const struct keel_contact *contact)
 {
     return contact->identity && !contact->failed;
@@ -54,7 +49,7 @@ static bool expose(struct keel_carrier *carrier, struct iovec memory, struct kee
 bool keel_loan_lend(struct keel_transport *transport, int peer, struct iovec memory,
                     struct keel_exposure **exposure, size_t offset, struct keel_loan_key *key)
 {
-    struct keel_carrier *carrier = carrier_of(transport);
+    struct keel_carrier *carrier = keel_carrier_of(transport);
     if (!may_be_read(carrier, peer) || (!*exposure && !expose(carrier, memory, exposure)))
         return false;
     struct key made = {carrier->identity, (*exposure)->region.start};
@@ -65,7 +60,7 @@ bool keel_loan_lend(struct keel_transport *transport, int peer, struct iovec mem
 
 void keel_loan_withdraw(struct keel_transport *transport, struct keel_exposure *exposure)
 {
-    struct keel_carrier *carrier = carrier_of(transport);
+    struct keel_carrier *carrier = keel_carrier_of(transport);
     if (!transport->restored || !carrier->driver->on_device)
         carrier->ops->conceal(carrier->driver, &exposure->region);
     *exposure->holder = NULL;
@@ -75,27 +70,27 @@ void keel_loan_withdraw(struct keel_transport *transport, struct keel_exposure *
 
 static void post_read(struct keel_carrier *carrier, struct keel_borrowing *borrowing)
 {
-    struct keel_operation *operation = &borrowing->errand->operation;
+    struct keel_driver_operation *operation = &borrowing->shipment->operation;
     operation->local = (char *)borrowing->to + borrowing->offset;
     operation->bytes = keel_min(READ_BYTES, borrowing->bytes - borrowing->offset);
-    borrowing->posted = keel_errand_post(carrier, borrowing->errand) == KEEL_SENT;
+    borrowing->posted = keel_shipment_post(carrier, borrowing->shipment) == KEEL_SENT;
 }
 
 bool keel_loan_borrow(struct keel_transport *transport, const struct keel_loan_key *key,
                       struct keel_borrowing *borrowing)
 {
-    struct keel_carrier *carrier = carrier_of(transport);
+    struct keel_carrier *carrier = keel_carrier_of(transport);
     const struct keel_contact *contact = &carrier->contacts[borrowing->peer];
     struct key given;
     memcpy(&given, key, sizeof given);
     if (!is_connected(contact) || contact->identity != given.lender ||
         given.remote.key_bytes > KEEL_KEY_MAX_BYTES ||
-        !(borrowing->errand = keel_errand_create(carrier, KEEL_OPERATION_READ, borrowing->peer)))
+        !(borrowing->shipment = keel_shipment_create(carrier, KEEL_OPERATION_READ, borrowing->peer)))
         return false;
     borrowing->lender = given.lender;
     borrowing->offset = 0;
-    borrowing->errand->offer.body = given.remote;
-    borrowing->errand->operation.remote = &borrowing->errand->offer.body;
+    borrowing->shipment->offer.body = given.remote;
+    borrowing->shipment->operation.remote = &borrowing->shipment->offer.body;
     keel_list_append(&carrier->borrowings, &borrowing->link);
     transport->borrowing++;
     post_read(carrier, borrowing);
@@ -104,10 +99,10 @@ bool keel_loan_borrow(struct keel_transport *transport, const struct keel_loan_k
 
 static void end(struct keel_carrier *carrier, struct keel_borrowing *borrowing, bool succeeded)
 {
-    if (borrowing->errand->state == KEEL_ERRAND_POSTED)
-        borrowing->errand->state = KEEL_ERRAND_ORPHANED;
+    if (borrowing->shipment->state == KEEL_SHIPMENT_POSTED)
+        borrowing->shipment->state = KEEL_SHIPMENT_ORPHANED;
     else
-        keel_errand_destroy(carrier, borrowing->errand);
+        keel_shipment_destroy(carrier, borrowing->shipment);
     keel_list_remove(&borrowing->link);
     carrier->transport.borrowing--;
     borrowing->on_end(borrowing, succeeded);
@@ -118,19 +113,19 @@ static void end(struct keel_carrier *carrier, struct keel_borrowing *borrowing, 
 static void advance(struct keel_carrier *carrier, struct keel_borrowing *borrowing)
 {
     const struct keel_contact *contact = &carrier->contacts[borrowing->peer];
-    struct keel_errand *errand = borrowing->errand;
-    if (errand->state == KEEL_ERRAND_DONE) {
-        borrowing->offset += errand->operation.bytes;
+    struct keel_shipment *shipment = borrowing->shipment;
+    if (shipment->state == KEEL_SHIPMENT_DONE) {
+        borrowing->offset += shipment->operation.bytes;
         borrowing->posted = false;
-        errand->offer.body.address += errand->operation.bytes;
-        errand->state = KEEL_ERRAND_WAITING;
+        shipment->offer.body.address += shipment->operation.bytes;
+        shipment->state = KEEL_SHIPMENT_WAITING;
     }
     if (borrowing->offset == borrowing->bytes)
         end(carrier, borrowing, true);
     else if (contact->identity != borrowing->lender ||
-             (errand->state == KEEL_ERRAND_WAITING && (borrowing->posted || contact->failed)))
+             (shipment->state == KEEL_SHIPMENT_WAITING && (borrowing->posted || contact->failed)))
         end(carrier, borrowing, false);
-    else if (errand->state == KEEL_ERRAND_WAITING)
+    else if (shipment->state == KEEL_SHIPMENT_WAITING)
         post_read(carrier, borrowing);
 }
 
@@ -143,7 +138,7 @@ void keel_loan_progress(struct keel_carrier *carrier)
 bool keel_loan_is_due(const struct keel_carrier *carrier)
 {
     KEEL_LIST_EACH(link, &carrier->borrowings)
-        if (KEEL_CONTAINER_OF(link, struct keel_borrowing, link)->errand->state != KEEL_ERRAND_POSTED)
+        if (KEEL_CONTAINER_OF(link, struct keel_borrowing, link)->shipment->state != KEEL_SHIPMENT_POSTED)
             return true;
     return false;
 }

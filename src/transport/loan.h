@@ -32,7 +32,7 @@ struct keel_borrowing {
 
     /* The transport's own. */
     struct keel_link link;
-    struct keel_errand *errand;
+    struct keel_shipment *shipment;
     uint64_t lender;
     size_t offset;
     bool posted;

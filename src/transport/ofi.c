@@ -36,7 +36,7 @@ struct inbox {
     struct keel_parcel *parcel; /* NULL unless it is posted */
 };
 
-_Static_assert(sizeof(struct fi_context2) <= sizeof((struct keel_operation *)0)->scratch,
+_Static_assert(sizeof(struct fi_context2) <= sizeof((struct keel_driver_operation *)0)->scratch,
                "an operation is its own context");
 
 struct ofi {
@@ -144,7 +144,7 @@ static void ofi_progress(struct keel_driver *driver)
         complete(ofi, error->op_context, 0, false);
 }
 
-static ssize_t start_access(struct ofi *ofi, struct keel_operation *operation)
+static ssize_t start_access(struct ofi *ofi, struct keel_driver_operation *operation)
 {
     const struct iovec local = {operation->local, operation->bytes};
     struct fi_rma_iov remote = {.addr = operation->remote->address, .len = operation->bytes};
@@ -160,7 +160,7 @@ static ssize_t start_access(struct ofi *ofi, struct keel_operation *operation)
     return fi_writemsg(ofi->endpoint, &access, FI_COMPLETION | FI_DELIVERY_COMPLETE);
 }
 
-static enum keel_send_outcome ofi_post(struct keel_driver *driver, struct keel_operation *operation)
+static enum keel_send_outcome ofi_post(struct keel_driver *driver, struct keel_driver_operation *operation)
 {
     struct ofi *ofi = ofi_of(driver);
     const struct iovec parts[] = {{&operation->label, sizeof operation->label},

@@ -54,7 +54,7 @@ enum { SCRATCH_DRIVER, SCRATCH_KEY };
 struct connection {
     ucp_ep_h endpoint;
     void *opening; /* a flush, which ends when the connection has been made; NULL after that */
-    struct keel_operation *leaving; /* see send_short */
+    struct keel_driver_operation *leaving; /* see send_short */
 };
 
 struct ucx {
@@ -130,7 +130,7 @@ static void on_closed(void *request, ucs_status_t status, void *argument)
     lib.ucp_request_free(request);
 }
 
-static void finish(struct keel_operation *operation, bool succeeded)
+static void finish(struct keel_driver_operation *operation, bool succeeded)
 {
     const struct ucx *ucx = operation->scratch[SCRATCH_DRIVER];
     if (operation->scratch[SCRATCH_KEY])
@@ -140,7 +140,7 @@ static void finish(struct keel_operation *operation, bool succeeded)
 
 static void let_go(struct ucx *ucx, struct connection *connection)
 {
-    struct keel_operation *operation = connection->leaving;
+    struct keel_driver_operation *operation = connection->leaving;
     connection->leaving = NULL;
     ucx->leaving -= operation != NULL;
     if (operation)
@@ -218,12 +218,13 @@ static bool ucx_has_rdma(struct keel_driver *driver, int peer)
 
 static void on_done(void *request, ucs_status_t status, void *argument)
 {
-    struct keel_operation *operation = argument;
+    struct keel_driver_operation *operation = argument;
     on_closed(request, status, operation->scratch[SCRATCH_DRIVER]);
     finish(operation, status == UCS_OK);
 }
 
-static void *start_access(ucp_ep_h endpoint, struct keel_operation *operation, const ucp_request_param_t *how)
+static void *start_access(ucp_ep_h endpoint, struct keel_driver_operation *operation,
+                          const ucp_request_param_t *how)
 {
     const struct keel_remote *remote = operation->remote;
     ucp_rkey_h key;
@@ -244,7 +245,7 @@ static void *start_access(ucp_ep_h endpoint, struct keel_operation *operation, c
     return lib.ucp_ep_flush_nbx(endpoint, how);
 }
 
-static ucs_status_t try_short(struct ucx *ucx, int peer, const struct keel_operation *operation)
+static ucs_status_t try_short(struct ucx *ucx, int peer, const struct keel_driver_operation *operation)
 {
     static const ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
     void *result =
@@ -256,7 +257,7 @@ static ucs_status_t try_short(struct ucx *ucx, int peer, const struct keel_opera
 
 /* UCX keeps what the socket has no room for without saying so, and refuses the next message until that has
  * left. So a long packet is done only once another has been accepted, if need be an empty one. */
-static enum keel_send_outcome send_short(struct ucx *ucx, struct keel_operation *operation)
+static enum keel_send_outcome send_short(struct ucx *ucx, struct keel_driver_operation *operation)
 {
     struct connection *connection = &ucx->peers[operation->peer];
     const ucs_status_t status = try_short(ucx, operation->peer, operation);
@@ -279,7 +280,7 @@ static void probe_leaving(struct ucx *ucx)
             let_go(ucx, &ucx->peers[peer]);
 }
 
-static enum keel_send_outcome ucx_post(struct keel_driver *driver, struct keel_operation *operation)
+static enum keel_send_outcome ucx_post(struct keel_driver *driver, struct keel_driver_operation *operation)
 {
     struct ucx *ucx = ucx_of(driver);
     ucp_ep_h endpoint = ucx->peers[operation->peer].endpoint;
