@@ -20,7 +20,9 @@ def test_calls_and_bad_arguments(tmp_path: Path, ranks: int, abi: str) -> None:
 
 
 def run_with_a_death(folder: Path, how: str, victim: int) -> tuple[Result, "array[int]"]:
-    result = run(folder, "-n", RANKS, program("io_kill"), how, victim, folder / "died")
+    """A checkpoint just before the death would make a replay safe where a rollback is expected."""
+    words = ["--checkpoint-every=1h", "-n", RANKS, program("io_kill"), how, victim, folder / "died"]
+    result = run(folder, *words)
     assert result.named("died", rank=victim)
     return result, array("q", (folder / "data").read_bytes())
 
