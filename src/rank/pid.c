@@ -30,15 +30,29 @@ pid_t keel_pid_ask(long call)
     }
 }
 
+/* If the path begins with these whole components, returns the rest; else NULL. */
+static const char *after(const char *path, const char *components)
+{
+    const size_t length = strlen(components);
+    return path && strncmp(path, components, length) == 0 && (path[length] == '/' || path[length] == '\0')
+               ? path + length
+               : NULL;
+}
+
 const char *keel_pid_path_to_host(const char *path, char buffer[KEEL_PID_PATH_BYTES])
 {
-    if (first == present || !path || strncmp(path, "/proc/", strlen("/proc/")) != 0)
+    const char *in_proc = first == present ? NULL : after(path, "/proc");
+    if (!in_proc)
         return path;
-    char folder[32];
-    int length = snprintf(folder, sizeof folder, "/proc/%d", first);
-    if (strncmp(path, folder, length) != 0 || (path[length] != '/' && path[length] != '\0'))
+    char id[16];
+    snprintf(id, sizeof id, "/%d", first);
+    const char *by_id = after(in_proc, id);
+    const char *in_own = by_id ? by_id : after(in_proc, "/self");
+    const char *in_main_thread = in_own ? after(after(in_own, "/task"), id) : NULL;
+    if (!by_id && !in_main_thread)
         return path;
-    return snprintf(buffer, KEEL_PID_PATH_BYTES, "/proc/%d%s", present, path + length) < KEEL_PID_PATH_BYTES
-               ? buffer
-               : path;
+    const int length = in_main_thread ? snprintf(buffer, KEEL_PID_PATH_BYTES, "/proc/%d/task/%d%s", present,
+                                                 present, in_main_thread)
+                                      : snprintf(buffer, KEEL_PID_PATH_BYTES, "/proc/%d%s", present, by_id);
+    return length < KEEL_PID_PATH_BYTES ? buffer : path;
 }

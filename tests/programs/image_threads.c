@@ -51,10 +51,14 @@ static void check_pid(pid_t pid)
     cpu_set_t cores;
     CHECK(sched_getaffinity(pid, sizeof cores, &cores) == 0);
     CHECK(pthread_getaffinity_np(pthread_self(), sizeof cores, &cores) == 0);
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/statm", pid);
-    FILE *memory = fopen(path, "r");
-    CHECK(memory && fclose(memory) == 0);
+    char paths[3][64];
+    snprintf(paths[0], sizeof paths[0], "/proc/%d/statm", pid);
+    snprintf(paths[1], sizeof paths[1], "/proc/%d/task/%d/statm", pid, pid);
+    snprintf(paths[2], sizeof paths[2], "/proc/self/task/%d/statm", pid);
+    for (int i = 0; i < 3; i++) {
+        FILE *memory = fopen(paths[i], "r");
+        CHECK(memory && fclose(memory) == 0);
+    }
 }
 
 static void check_child(pid_t pid)
