@@ -3,9 +3,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "base/bits.h"
-
-static uint64_t hash_piece(const void *data, size_t bytes)
+uint64_t keel_image_hash_piece(const void *data, size_t bytes)
 {
     __builtin_cpu_init(); /* a restore may run before the constructor that does this */
     if (__builtin_cpu_supports("avx512f"))
@@ -13,9 +11,4 @@ static uint64_t hash_piece(const void *data, size_t bytes)
     if (__builtin_cpu_supports("avx2"))
         return keel_image_hash_avx2(data, bytes);
     return XXH3_64bits(data, bytes);
-}
-
-uint64_t keel_image_hash(uint64_t earlier, const void *data, size_t bytes)
-{
-    return keel_scramble(earlier) ^ hash_piece(data, bytes);
 }

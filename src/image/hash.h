@@ -5,8 +5,20 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The checksum of a sequence of pieces, given that of the earlier ones (0 for none) and the next. */
-uint64_t keel_image_hash(uint64_t earlier, const void *data, size_t bytes);
+#include "base/bits.h"
+
+uint64_t keel_image_hash_piece(const void *data, size_t bytes);
+
+/* The checksum of a sequence of pieces, given that of the earlier ones (0 for none) and that of the next. */
+static inline uint64_t keel_image_hash_join(uint64_t earlier, uint64_t next)
+{
+    return keel_scramble(earlier) ^ next;
+}
+
+static inline uint64_t keel_image_hash(uint64_t earlier, const void *data, size_t bytes)
+{
+    return keel_image_hash_join(earlier, keel_image_hash_piece(data, bytes));
+}
 
 uint64_t keel_image_hash_avx2(const void *data, size_t bytes);
 uint64_t keel_image_hash_avx512(const void *data, size_t bytes);

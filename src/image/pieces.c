@@ -1,7 +1,6 @@
 /* What the last two image files hold, piece by piece, so that a piece that has not changed need not be
  * written again. A store writes over the older of two checkpoints, and a checksum costs a fraction of a
  * write. */
-#include "image/hash.h"
 #include "image/saver.h"
 #include "image/sys.h"
 
@@ -51,16 +50,15 @@ void keel_pieces_begin(int fd)
     file->count = record.noted = 0;
 }
 
-bool keel_pieces_note(const void *piece)
+bool keel_pieces_note(uint64_t hash)
 {
     if (record.noted == MOST_PIECES)
         return true;
     const size_t index = record.noted++;
-    uint64_t *hash = &record.files[record.current].hashes[index];
-    const uint64_t old = *hash;
-    *hash = keel_image_hash(0, piece, KEEL_IMAGE_PIECE_BYTES);
+    const uint64_t old = record.files[record.current].hashes[index];
+    record.files[record.current].hashes[index] = hash;
     /* The first piece takes away the older image's header. */
-    return index == 0 || index >= record.known || *hash != old;
+    return index == 0 || index >= record.known || hash != old;
 }
 
 void keel_pieces_end(int fd, uint64_t header_hash)

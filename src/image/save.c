@@ -132,9 +132,13 @@ static void write_extent(struct keel_saver *saver, const struct keel_image_exten
         header->bytes += bytes;
         done += bytes;
         const char *whole = direct ? piece : saver->buffer;
-        if (header->bytes % KEEL_IMAGE_PIECE_BYTES == 0 && keel_pieces_note(whole))
+        const uint64_t hash = keel_image_hash_piece(piece, bytes);
+        header->data_hash = keel_image_hash_join(header->data_hash, hash);
+        if (header->bytes % KEEL_IMAGE_PIECE_BYTES == 0 &&
+            keel_pieces_note(bytes == KEEL_IMAGE_PIECE_BYTES
+                                 ? hash
+                                 : keel_image_hash_piece(whole, KEEL_IMAGE_PIECE_BYTES)))
             write_at(saver, whole, KEEL_IMAGE_PIECE_BYTES, header->bytes - KEEL_IMAGE_PIECE_BYTES);
-        header->data_hash = keel_image_hash(header->data_hash, piece, bytes);
     }
 }
 

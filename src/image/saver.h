@@ -46,11 +46,11 @@ uint32_t keel_save_unlinked_file(struct keel_saver *saver, int fd, const char *p
 /* Takes the checksums of the program and its libraries, once all mappings are known. */
 void keel_save_code_identities(struct keel_saver *saver);
 
-/* pieces.c: between begin and end, note each whole piece of the file in turn. The result says whether it must
- * be written. End only once all has been. A restored process must forget, since its image caught the record
- * changing. */
+/* pieces.c: between begin and end, note the checksum of each whole piece of the file in turn. The result says
+ * whether it must be written. End only once all has been. A restored process must forget, since its image
+ * caught the record changing. */
 void keel_pieces_begin(int fd);
-bool keel_pieces_note(const void *piece);
+bool keel_pieces_note(uint64_t hash);
 void keel_pieces_end(int fd, uint64_t header_hash);
 void keel_pieces_forget(void);
 bool keel_pieces_lie_in(uint64_t address, uint64_t bytes); /* whether noting may change this memory */
