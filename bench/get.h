@@ -8,6 +8,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "require.h"
+
 enum {
     MOST_BYTES = 4 << 20,
     LINE_BYTES = 64,
@@ -22,14 +24,6 @@ static void offer(size_t bytes);
 static void take(size_t bytes);
 
 static char *source, *destination;
-
-static void require(int holds, const char *what)
-{
-    if (!holds) {
-        fprintf(stderr, "get: %s failed\n", what);
-        exit(EXIT_FAILURE);
-    }
-}
 
 static void take_turns(int side, size_t bytes, size_t turns)
 {

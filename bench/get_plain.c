@@ -6,7 +6,8 @@
 #define _GNU_SOURCE
 #include <sys/uio.h>
 
-#include "get_pair.h"
+#include "get.h"
+#include "pair.h"
 
 enum { PIECE_BYTES = 8 << 10, RING_BYTES = 256 << 10 };
 
@@ -46,11 +47,6 @@ static void take(size_t bytes)
     }
 }
 
-static void idle(void)
-{
-    sched_yield();
-}
-
 int main(int count, char **arguments)
 {
     require(count == 2, "reading the way");
@@ -63,5 +59,6 @@ int main(int count, char **arguments)
         rings[owner] = share(ring_bytes);
     allocate_buffers();
     become_two();
-    measure_and_part(&board->over, idle);
+    measure(side);
+    part(&board->over, idle);
 }

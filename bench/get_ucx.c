@@ -2,7 +2,8 @@
 #define _GNU_SOURCE
 #include <ucp/api/ucp.h>
 
-#include "get_pair.h"
+#include "get.h"
+#include "pair.h"
 
 enum { CARD_BYTES = 8192 };
 
@@ -75,5 +76,6 @@ int main(void)
     require(!ucp_ep_create(worker, &peer, &endpoint) &&
                 !ucp_ep_rkey_unpack(endpoint, board->key[!side], &their_key),
             "connecting");
-    measure_and_part(&board->over, serve);
+    measure(side);
+    part(&board->over, serve);
 }

@@ -1,24 +1,13 @@
 """Direct transfers within a host, beside what the machine allows and UCX's own get."""
 
-import subprocess
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from statistics import median
 
-from rig import BenchError, Contestant, Rig, interleaved, print_table, size_text
+from rig import PLAIN, Contestant, Rig, interleaved, print_table, size_text
 
-PLAIN = Contestant("plain", ("cc",), ())
 UCX = Contestant("UCX", ("cc", "-lucp"), ())
-
-
-def run_pair(rig: Rig, who: Contestant, source: str, *arguments: str) -> str:
-    """For a program that makes its own second process."""
-    command = [rig.command(who, source)[-1], *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, env=rig.environment, check=False)
-    if done.returncode != 0:
-        raise BenchError(f"{source} ended with status {done.returncode}:\n{done.stderr}")
-    return done.stdout
 
 
 def gets(rig: Rig) -> None:
@@ -29,10 +18,10 @@ def gets(rig: Rig) -> None:
         return rig.run(replace(who, launcher=(*who.launcher, *options)), "bench/get_keel.c")[1]
 
     runs: dict[str, Callable[[], str]] = {
-        "ring": lambda: run_pair(rig, PLAIN, "bench/get_plain.c", "ring"),
-        "attach": lambda: run_pair(rig, PLAIN, "bench/get_plain.c", "cma"),
-        "log": lambda: run_pair(rig, PLAIN, "bench/get_plain.c", "log"),
-        "UCX": lambda: run_pair(rig, UCX, "bench/get_ucx.c"),
+        "ring": lambda: rig.run_pair(PLAIN, "bench/get_plain.c", "ring"),
+        "attach": lambda: rig.run_pair(PLAIN, "bench/get_plain.c", "cma"),
+        "log": lambda: rig.run_pair(PLAIN, "bench/get_plain.c", "log"),
+        "UCX": lambda: rig.run_pair(UCX, "bench/get_ucx.c"),
         "Keel, bare": lambda: keel(rig.bare),
         "Keel": lambda: keel(rig.keel),
         "bare": lambda: keel(rig.bare, "--direct-path=cma"),

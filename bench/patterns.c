@@ -1,6 +1,9 @@
 /* Times common patterns of messages, and prints "NAME BYTES MICROSECONDS" for each.
  *
- *     patterns [DIVISOR [NAME...]]     a divisor shortens every measurement, for crowded cores
+ *     patterns [--samples] [DIVISOR [NAME...]]
+ *
+ * A divisor shortens every measurement, for crowded cores. --samples prints each sample in place of their
+ * median, followed by the times of a short ping-pong just before and after it.
  *
  * As in an application, the sender writes each message and the receiver reads it, one word of each cache
  * line: to send an untouched buffer again measures the cache. A wrong word ends the job. */
@@ -152,6 +155,29 @@ static void take_step(const void *subject)
     pattern->step(pattern->bytes, ++serial);
 }
 
+static double probe_us(void)
+{
+    enum { PROBES = 100 };
+    double start = 0;
+    for (int i = -PROBES / 5; i < PROBES; i++) {
+        start = i ? start : MPI_Wtime();
+        pingpong(sizeof(uint64_t), 0);
+    }
+    return (MPI_Wtime() - start) * 1e6 / (2 * PROBES);
+}
+
+static void print_samples(const struct pattern *pattern, int steps)
+{
+    sample_us(take_step, pattern, steps);
+    for (int i = 0; i < SAMPLES; i++) {
+        double before = probe_us();
+        double us = sample_us(take_step, pattern, steps) / pattern->operations;
+        double after = probe_us();
+        if (rank == 0)
+            printf("%s %d %.4f %.4f %.4f\n", pattern->name, pattern->bytes, us, before, after);
+    }
+}
+
 static bool is_named(const char *name, int count, char **names)
 {
     for (int i = 0; i < count; i++)
@@ -165,9 +191,12 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    bool each_sample = argc > 1 && strcmp(argv[1], "--samples") == 0;
+    argc -= each_sample;
+    argv += each_sample;
     int divisor = argc > 1 ? atoi(argv[1]) : 1;
     if (ranks < 2 || ranks > MOST_RANKS || divisor < 1) {
-        fprintf(stderr, "usage: patterns [DIVISOR [NAME...]], on 2 to %d ranks\n", MOST_RANKS);
+        fprintf(stderr, "usage: patterns [--samples] [DIVISOR [NAME...]], on 2 to %d ranks\n", MOST_RANKS);
         MPI_Finalize();
         return 2;
     }
@@ -175,6 +204,10 @@ int main(int argc, char **argv)
         if (!is_named(patterns[i].name, argc - 2, argv + 2))
             continue;
         int steps = (patterns[i].steps + divisor - 1) / divisor;
+        if (each_sample) {
+            print_samples(&patterns[i], steps);
+            continue;
+        }
         double us = median_us(take_step, &patterns[i], steps) / patterns[i].operations;
         if (rank == 0)
             printf("%s %d %.4f\n", patterns[i].name, patterns[i].bytes, us);

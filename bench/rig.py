@@ -42,6 +42,9 @@ class Contestant:
     yields: bool = True  # its core, while it waits; if not, a crowded step takes a tick of the scheduler
 
 
+PLAIN = Contestant("no library", ("cc", f"-I{ROOT}/src"), ())
+
+
 def first_line(*command: str) -> str:
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[0]
 
@@ -164,8 +167,12 @@ class Rig:
         """The seconds from start to end, and the output. A protected job must have had full cover."""
         return self.run_command(who, [*self.command(who, source), *arguments])
 
+    def run_pair(self, who: Contestant, source: str, *arguments: str) -> str:
+        """The output of a program that makes its own second process."""
+        return self.run_command(who, [self.command(who, source)[-1], *arguments])[1]
+
     def run_command(self, who: Contestant, command: Sequence[str]) -> tuple[float, str]:
-        """The same for a whole command line."""
+        """As `run`, for a whole command line."""
         source = shlex.join(command)
         start = time.perf_counter()
         done = subprocess.run(

@@ -16,6 +16,7 @@ import limits
 import link
 import messages
 import offload
+import placement
 import programs
 import protection
 import scale
@@ -26,6 +27,7 @@ SECTIONS = {
     each.__name__: each
     for each in (
         messages.messages,
+        placement.placement,
         messages.crowded,
         messages.datatypes,
         gets.gets,

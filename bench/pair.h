@@ -1,4 +1,4 @@
-/* For get.h without a launcher: two processes, each on a core of its own, with some memory in common. */
+/* Without a launcher: two processes, each on a core of its own, with some memory in common. */
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "get.h"
+#include "require.h"
 
 struct count {
     _Alignas(128) _Atomic uint64_t value;
@@ -61,10 +61,14 @@ static void become_two(void)
     sched_setaffinity(0, sizeof own, &own);
 }
 
-/* Side 1 offers last, so it stays until side 0 has printed. `serve` is called meanwhile. */
-static void measure_and_part(struct count *over, void (*serve)(void))
+static inline void idle(void)
 {
-    measure(side);
+    sched_yield();
+}
+
+/* Side 1 stays until side 0 has printed, which may need its memory till then. `serve` is called meanwhile. */
+static void part(struct count *over, void (*serve)(void))
+{
     fflush(stdout);
     if (!side)
         raise_count(over, 1);
