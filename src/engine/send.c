@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "engine/state.h"
+#include "log/forecast.h"
 
 struct notice {
     struct keel_link link;
@@ -35,6 +36,13 @@ static inline void close_frame(struct keel_engine *engine, int rank, size_t body
         keel_wire_wrote(engine, rank, more_follow);
 }
 
+static inline bool goes_uncached(const struct keel_engine *engine, int rank, const struct keel_data *data,
+                                 size_t bytes)
+{
+    return keel_forecast_uncached(&engine->log.streams[rank], bytes) && !data->layout &&
+           !engine->journal.replaying;
+}
+
 /* The receiver polls the frame's first line, and takes it away after every store that comes alone. So
  * that line is written last, all at once. */
 static inline bool write_whole(struct keel_engine *engine, int rank, struct keel_envelope envelope,
@@ -46,7 +54,9 @@ static inline bool write_whole(struct keel_engine *engine, int rank, struct keel
     if (KEEL_UNLIKELY(!frame))
         return false;
     char *payload = frame->body + sizeof envelope;
-    if (bytes > IN_FIRST_LINE && !data->layout) {
+    if (goes_uncached(engine, rank, data, bytes)) {
+        keel_copy_uncached(payload, data->base, bytes);
+    } else if (bytes > IN_FIRST_LINE && !data->layout) {
         memcpy(payload + IN_FIRST_LINE, (const char *)data->base + IN_FIRST_LINE, bytes - IN_FIRST_LINE);
         memcpy(payload, data->base, IN_FIRST_LINE);
     } else {
@@ -76,7 +86,10 @@ static bool write_piece(struct keel_engine *engine, struct keel_request *send)
     if (send->next_frame != KEEL_FRAME_PIECE)
         lead = (struct keel_heading){
             .envelope = send->envelope, .bytes = send->data.bytes, .ticket = send->ticket};
-    keel_data_pack(&send->data, send->offset, frame->body + sizeof lead, bytes);
+    if (goes_uncached(engine, send->peer, &send->data, bytes))
+        keel_copy_uncached(frame->body + sizeof lead, (const char *)send->data.base + send->offset, bytes);
+    else
+        keel_data_pack(&send->data, send->offset, frame->body + sizeof lead, bytes);
     memcpy(frame->body, &lead, sizeof lead);
     send->offset += bytes;
     close_frame(engine, send->peer, sizeof lead + bytes, send->next_frame,

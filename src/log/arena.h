@@ -94,6 +94,9 @@ struct keel_arena_ops {
     bool (*back)(void *context, char *start, size_t bytes);
     /* Wakes the rank that sleeps on the bell; `asleep` was `sleep` and has just been cleared. */
     void (*wake)(void *context, struct keel_bell *bell, enum keel_sleep sleep);
+    /* May be NULL. Reads a word that another rank has written, and says whether that took as long as it does
+     * between cores that share no cache. */
+    bool (*comes_slowly)(void *context, const _Atomic uint64_t *word);
 };
 
 /* One process's view of an arena. */

@@ -3,8 +3,10 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "log/forecast.h"
+
 enum {
-    /* Unread segments of one channel. Without logging they are reused at once, and should stay in cache. */
+    /* Unread segments of one channel. Without logging they are soon reused, and should stay in cache. */
     WINDOW_LOGGING = 16,
     WINDOW_BARE = 8,
     WINDOW_LEAST = 2,
@@ -30,6 +32,11 @@ static struct keel_slot *slot_of(const struct keel_log *log, uint32_t slot)
 static bool is_channel(const struct keel_log *log, int stream)
 {
     return stream < log->shelf.arena->ranks;
+}
+
+static bool is_read_by_neighbour(const struct keel_log *log, int stream)
+{
+    return is_channel(log, stream) && stream != log->rank && !keel_arena_bell(log->shelf.arena, stream)->far;
 }
 
 enum keel_status keel_log_init(struct keel_log *log, const struct keel_arena *arena, int rank,
@@ -73,6 +80,19 @@ static void free_slot(struct keel_log *log, uint32_t slot)
     pool->free = slot;
 }
 
+static void retire_slot(struct keel_log *log, int stream, uint32_t slot)
+{
+    if (keel_log_logging(log) || keel_arena_slot_size(log->shelf.arena, slot) != KEEL_SLOT_LARGE ||
+        !is_read_by_neighbour(log, stream)) {
+        free_slot(log, slot);
+        return;
+    }
+    atomic_store_explicit(&slot_of(log, slot)->identity, 0, memory_order_relaxed);
+    if (log->cooling.count == KEEL_COOLING_SLOTS)
+        free_slot(log, keel_cooling_take_oldest(&log->cooling));
+    keel_cooling_add(&log->cooling, slot);
+}
+
 /* Frees the stream's segments that nobody needs. Returns whether some that were read must still be kept. */
 static bool reclaim(struct keel_log *log, int stream)
 {
@@ -85,7 +105,7 @@ static bool reclaim(struct keel_log *log, int stream)
         const uint32_t slot = from->oldest_slot;
         from->oldest_slot = atomic_load_explicit(&slot_of(log, slot)->next, memory_order_relaxed);
         count_slot(log, stream, slot, -1);
-        free_slot(log, slot);
+        retire_slot(log, stream, slot);
     }
     return from->kept < read;
 }
@@ -96,13 +116,6 @@ static bool reclaim_all(struct keel_log *log)
     for (int i = 0; i < log->used_stream_count; i++)
         retained |= reclaim(log, log->used_streams[i]);
     return retained;
-}
-
-static bool has_slot(const struct keel_log *log, enum keel_slot_size size)
-{
-    const struct keel_pool *pool = &log->pools[size];
-    return pool->free != KEEL_NO_SLOT ||
-           pool->fresh < atomic_load_explicit(&log->ledger->backed[size], memory_order_relaxed);
 }
 
 static uint64_t large_bytes(const struct keel_log *log)
@@ -150,10 +163,13 @@ static bool within_quota(const struct keel_log *log, int stream, enum keel_slot_
 
 static uint32_t take_slot(struct keel_log *log, int stream, enum keel_slot_size size)
 {
-    if (!has_slot(log, size) || !within_quota(log, stream, size))
+    if (!keel_log_has_slot(log, size) || !within_quota(log, stream, size))
         reclaim_all(log);
-    if (!within_quota(log, stream, size) || (!has_slot(log, size) && !grow(log, size)))
+    if (!within_quota(log, stream, size))
         return KEEL_NO_SLOT;
+    if (!keel_log_has_slot(log, size) && !grow(log, size))
+        return size == KEEL_SLOT_LARGE && log->cooling.count ? keel_cooling_take_oldest(&log->cooling)
+                                                             : KEEL_NO_SLOT;
     struct keel_pool *pool = &log->pools[size];
     if (pool->free == KEEL_NO_SLOT)
         return keel_arena_first_slot(log->shelf.arena, size) + pool->fresh++;
@@ -282,6 +298,8 @@ static bool window_is_full(const struct keel_log *log, int stream)
 bool keel_log_next_segment(struct keel_log *log, int stream, size_t stride)
 {
     assert(stride <= keel_record_stride(KEEL_RECORD_MAX_BODY, KEEL_CHANNEL_UNIT));
+    if (stride >= KEEL_LEAST_UNCACHED_BYTES && is_read_by_neighbour(log, stream))
+        keel_forecast_distance(log, stream);
     if (window_is_full(log, stream))
         return false;
     reclaim(log, stream);
@@ -376,6 +394,7 @@ void keel_log_reopen(struct keel_log *log)
 {
     log->held_bytes = log->channel_large_slots = 0;
     log->used_stream_count = 0;
+    log->cooling.count = 0;
     for (int stream = 0; stream < keel_arena_streams(log->shelf.arena); stream++) {
         struct keel_stream *to = &log->streams[stream];
         to->opened = atomic_load(&head_of(log, stream)->opened);

@@ -3,6 +3,7 @@
 #define KEEL_LOG_LOG_H
 
 #include "base/error.h"
+#include "log/cooling.h"
 #include "log/cursor.h"
 
 struct keel_stream {
@@ -11,6 +12,8 @@ struct keel_stream {
     uint64_t opened, kept; /* segments before `kept` have been given back to a pool */
     uint32_t oldest_slot, newest_slot;
     uint64_t opened_at;        /* the log's `openings` when this stream last opened a segment */
+    uint64_t sampled_read;     /* the credit when `distance` was last changed */
+    uint8_t distance;          /* of the reader; see forecast.h */
     struct keel_cursor repeat; /* between keel_log_rewind and keel_log_reopen: the next record to repeat */
 };
 
@@ -21,7 +24,7 @@ struct keel_pool {
     uint32_t limit; /* lowered if the host's memory runs out */
 };
 
-struct keel_expected {
+struct keel_span {
     const char *at, *end;
 };
 
@@ -33,12 +36,15 @@ struct keel_log {
     int rank;
 
     struct keel_pool pools[KEEL_SLOT_SIZES];
+    struct keel_cooling cooling; /* without logging, on their way to the pool */
     int *used_streams;
     int used_stream_count;
     uint32_t channel_large_slots;
     uint64_t held_bytes, openings, seals;
     const struct keel_stream *last_channel; /* that was written to, or NULL */
-    size_t recent_bytes;                    /* written to channels since keel_log_expect */
+    size_t last_stride;                     /* of that record */
+    size_t recent_bytes;                    /* written to channels since keel_forecast_writes */
+    struct keel_span cold[2];               /* what that found worth fetching, and has not been fetched */
     bool out_of_memory; /* the host cannot give the few segments without which no log works */
 
     void (*alarm)(void *context); /* see keel_keeper_arm */
@@ -70,6 +76,14 @@ static inline bool keel_log_logging(const struct keel_log *log)
     return atomic_load_explicit(&log->bell->logging, memory_order_relaxed);
 }
 
+/* Whether one can be taken with no more memory. */
+static inline bool keel_log_has_slot(const struct keel_log *log, enum keel_slot_size size)
+{
+    const struct keel_pool *pool = &log->pools[size];
+    return pool->free != KEEL_NO_SLOT ||
+           pool->fresh < atomic_load_explicit(&log->ledger->backed[size], memory_order_relaxed);
+}
+
 /* Room for a record, or NULL if the writer must wait for the reader or the keeper. Nobody sees the
  * record before keel_log_commit, and a reservation may be dropped. */
 static inline struct keel_record *keel_log_reserve(struct keel_log *log, int stream, size_t body_bytes,
@@ -97,22 +111,9 @@ static inline void keel_log_commit(struct keel_log *log, int stream, size_t body
     to->mark = mark + stride;
     if (unit == KEEL_CHANNEL_UNIT) {
         log->last_channel = to;
+        log->last_stride = stride;
         log->recent_bytes += stride;
     }
-}
-
-/* For the start of a wait: the memory that will be written next, if the rank goes on as it has since its last
- * wait. With logging that is cold, so this is worth fetching meanwhile. The line that
- * the reader is polling is left out. */
-static inline struct keel_expected keel_log_expect(struct keel_log *log)
-{
-    const struct keel_stream *to = log->last_channel;
-    const size_t bytes = log->recent_bytes + KEEL_LINE_BYTES;
-    log->recent_bytes = 0;
-    if (!to || !to->at)
-        return (struct keel_expected){0};
-    return (struct keel_expected){to->at + KEEL_LINE_BYTES,
-                                  to->at + keel_min(bytes, (size_t)(to->end - to->at))};
 }
 
 #endif

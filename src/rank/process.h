@@ -79,7 +79,6 @@ void keel_gate_stop_if_asked(void); /* for a thread outside Keel; one inside get
 /* wait.c */
 struct keel_idleness {
     unsigned polls;
-    struct keel_expected cold;
     uint64_t since_ns, sleep_ns;
 };
 void keel_idle(struct keel_idleness *idleness);

@@ -3,12 +3,13 @@
 
 #include "base/clock.h"
 #include "base/prefetch.h"
+#include "log/forecast.h"
 #include "rank/collectives.h"
 #include "rank/process.h"
 
 enum {
     SPIN_POLLS = 1024,
-    LINES_PER_POLL = 8,
+    LINES_PER_POLL = 32,
     INPUTS_PER_TEST = 256, /* so that a test ends under a flood */
     INPUTS_PER_TURN = 64,  /* among waiting threads: a change of turn costs far more than an input */
     EMPTY_TESTS_PER_YIELD = 1024,
@@ -29,10 +30,14 @@ static inline void relax(void)
 #endif
 }
 
-static inline void warm(struct keel_expected *cold)
+/* Returns whether anything was left to fetch. */
+static inline bool warm(struct keel_span *cold)
 {
+    if (cold->at >= cold->end)
+        return false;
     for (int i = 0; i < LINES_PER_POLL && cold->at < cold->end; i++, cold->at += KEEL_LINE_BYTES)
         keel_prefetch_for_writing(cold->at);
+    return true;
 }
 
 static void doze(struct keel_idleness *idleness)
@@ -61,11 +66,10 @@ void keel_idle(struct keel_idleness *idleness)
     if (KEEL_UNLIKELY(keel_process.polls_providers) && keel_collectives_poll())
         keel_rouse(idleness);
     if (idleness->polls < SPIN_POLLS && !keel_process.crowded) {
-        if (!idleness->polls++ && keel_log_logging(&keel_process.engine.log))
-            idleness->cold = keel_log_expect(&keel_process.engine.log);
-        if (idleness->cold.at < idleness->cold.end)
-            warm(&idleness->cold);
-        else
+        struct keel_log *log = &keel_process.engine.log;
+        if (!idleness->polls++)
+            keel_forecast_writes(log);
+        if (!warm(&log->cold[0]) && !warm(&log->cold[1]))
             relax();
         return;
     }

@@ -19,6 +19,10 @@
 #define MOST_ARENA_BYTES ((uint64_t)1 << 46) /* half of what a process can map */
 #define MOST_LOG_BYTES ((uint64_t)1 << 44)   /* slots are numbered in 32 bits */
 
+/* A line takes up to 50 ns between cores that share a cache, and 100 or more between others. A clock that
+ * needs a system call cannot tell the two apart. */
+enum { DISTANT_LINE_NS = 80, SLOW_CLOCK_NS = 200 };
+
 static bool back(void *context, char *start, size_t bytes)
 {
     struct keel_shm *shm = context;
@@ -57,7 +61,21 @@ static void wake(void *context, struct keel_bell *bell, enum keel_sleep sleep)
     errno = kept_errno;
 }
 
-static const struct keel_arena_ops shm_ops = {.back = back, .wake = wake};
+static bool comes_slowly(void *context, const _Atomic uint64_t *word)
+{
+    const struct keel_shm *shm = context;
+    const size_t offset = (size_t)((const char *)word - shm->arena.base);
+    /* Neither finding the page nor this core's own pending stores should count. */
+    (void)*(const volatile char *)(shm->arena.base + (offset ^ KEEL_PAGE_BYTES / 2));
+    atomic_thread_fence(memory_order_seq_cst);
+    const uint64_t first_ns = keel_now_ns();
+    const uint64_t before_ns = keel_now_ns();
+    (void)atomic_load(word);
+    const uint64_t load_ns = keel_now_ns() - before_ns, clock_ns = before_ns - first_ns;
+    return clock_ns < SLOW_CLOCK_NS && load_ns > clock_ns + DISTANT_LINE_NS;
+}
+
+static const struct keel_arena_ops shm_ops = {.back = back, .wake = wake, .comes_slowly = comes_slowly};
 
 void keel_shm_sleep(struct keel_bell *bell, uint64_t timeout_ns)
 {

@@ -12,6 +12,13 @@
     EACH_SEAT(seat)               \
         if (world.coordinator.places[(seat)->rank] == (host)->number)
 
+/* Every other host has its cores far apart. */
+static bool comes_slowly(void *context, const _Atomic uint64_t *word)
+{
+    (void)word;
+    return ((const struct host *)context)->number % 2 == 0;
+}
+
 static bool back(void *context, char *start, size_t bytes)
 {
     struct host *host = context;
@@ -158,7 +165,7 @@ static void launch(struct host *host, struct seat *seat, uint64_t set)
 
 static enum keel_status renew(struct host *host, const struct note *order, struct keel_error *why)
 {
-    static const struct keel_arena_ops ops = {.back = back, .wake = wake};
+    static const struct keel_arena_ops ops = {.back = back, .wake = wake, .comes_slowly = comes_slowly};
     const struct keel_shape shape = {.ranks = (uint64_t)world.scenario.ranks,
                                      .log_limit_bytes = world.scenario.log_limit_bytes};
     host->stopping = host->stop_now = order->stop_now;
