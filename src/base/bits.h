@@ -7,6 +7,8 @@
 
 #define KEEL_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define KEEL_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+/* For the path of a short message. */
+#define KEEL_INLINE __attribute__((always_inline)) static inline
 #define KEEL_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define KEEL_CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 

@@ -28,12 +28,26 @@ void keel_layout_pack(const struct keel_layout *layout, const void *base, size_t
 void keel_layout_unpack(const struct keel_layout *layout, void *base, size_t offset, const void *in,
                         size_t bytes);
 
+/* As memcpy, with no call for one to four words. */
+static inline void keel_copy(void *to, const void *from, size_t bytes)
+{
+    if (bytes >= 8 && bytes <= 16) {
+        memcpy(to, from, 8);
+        memcpy((char *)to + bytes - 8, (const char *)from + bytes - 8, 8);
+    } else if (bytes > 16 && bytes <= 32) {
+        memcpy(to, from, 16);
+        memcpy((char *)to + bytes - 16, (const char *)from + bytes - 16, 16);
+    } else {
+        memcpy(to, from, bytes);
+    }
+}
+
 static inline void keel_data_pack(const struct keel_data *data, size_t offset, void *out, size_t bytes)
 {
     if (data->layout)
         keel_layout_pack(data->layout, data->base, offset, out, bytes);
     else if (bytes)
-        memcpy(out, (const char *)data->base + offset, bytes);
+        keel_copy(out, (const char *)data->base + offset, bytes);
 }
 
 static inline void keel_data_unpack(const struct keel_data *data, size_t offset, const void *in, size_t bytes)
@@ -41,7 +55,7 @@ static inline void keel_data_unpack(const struct keel_data *data, size_t offset,
     if (data->layout)
         keel_layout_unpack(data->layout, data->base, offset, in, bytes);
     else if (bytes)
-        memcpy((char *)data->base + offset, in, bytes);
+        keel_copy((char *)data->base + offset, in, bytes);
 }
 
 /* As memcpy, but leaves the bytes in memory and not in this core's cache. */

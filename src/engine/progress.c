@@ -79,7 +79,7 @@ void keel_engine_find_callers(struct keel_engine *engine)
 }
 
 /* Each channel in turn, starting after the last that had something, so that none is starved. */
-static inline bool find_frame(struct keel_engine *engine, struct keel_input *input)
+KEEL_INLINE bool find_frame(struct keel_engine *engine, struct keel_input *input)
 {
     if (KEEL_UNLIKELY(atomic_load_explicit(&engine->log.bell->calls, memory_order_relaxed) !=
                       engine->calls_seen))
@@ -124,36 +124,24 @@ static bool find_near_or_far(struct keel_engine *engine, struct keel_input *inpu
     return find_frame(engine, input) || keel_wire_find(engine, input);
 }
 
-static inline bool find_input(struct keel_engine *engine, struct keel_input *input)
+KEEL_INLINE bool admit(struct keel_engine *engine, bool found, const struct keel_input *input)
 {
-    if (((!keel_list_empty(&engine->stalled) && find_room(engine, input)) ||
-         (engine->wire.online ? find_near_or_far(engine, input) : find_frame(engine, input))) &&
-        keel_journal_note(&engine->journal, input))
+    if (found && keel_journal_note(&engine->journal, input))
         return true;
     keel_engine_check_log(engine);
     return false;
 }
 
-bool keel_engine_progress(struct keel_engine *engine, bool waiting)
+KEEL_INLINE void apply(struct keel_engine *engine, const struct keel_input *input)
 {
-    struct keel_input input;
-    if (KEEL_UNLIKELY(engine->unsettled)) {
-        if (engine->failure.status)
-            return false;
-        if (!(engine->journal.replaying ? keel_engine_recall(engine, waiting, &input)
-                                        : find_input(engine, &input)))
-            return false;
-    } else if (!find_input(engine, &input)) {
-        return false;
-    }
-
-    if (KEEL_LIKELY(input.kind == KEEL_INPUT_TAKE)) {
-        keel_engine_take(engine, input.peer, input.frame);
-        keel_cursor_skip(&engine->peers[input.peer].in, KEEL_CHANNEL_UNIT);
-    } else if (input.kind == KEEL_INPUT_FETCH) {
-        keel_wire_take(engine, &input);
+    if (KEEL_LIKELY(input->kind == KEEL_INPUT_TAKE)) {
+        /* The frame stays valid until the next peek. */
+        keel_cursor_skip(&engine->peers[input->peer].in, KEEL_CHANNEL_UNIT);
+        keel_engine_take(engine, input->peer, input->frame);
+    } else if (input->kind == KEEL_INPUT_FETCH) {
+        keel_wire_take(engine, input);
     } else {
-        keel_engine_resume(engine, input.peer);
+        keel_engine_resume(engine, input->peer);
     }
     while (!keel_list_empty(&engine->finished)) {
         struct keel_request *request = KEEL_CONTAINER_OF(engine->finished.next, struct keel_request, link);
@@ -161,5 +149,34 @@ bool keel_engine_progress(struct keel_engine *engine, bool waiting)
         request->done = true;
         request->on_done(request);
     }
+}
+
+__attribute__((noinline)) static bool progress_in_general(struct keel_engine *engine, bool waiting)
+{
+    struct keel_input input;
+    if (engine->failure.status)
+        return false;
+    if (engine->journal.replaying) {
+        if (!keel_engine_recall(engine, waiting, &input))
+            return false;
+    } else {
+        const bool found =
+            find_room(engine, &input) ||
+            (engine->wire.online ? find_near_or_far(engine, &input) : find_frame(engine, &input));
+        if (!admit(engine, found, &input))
+            return false;
+    }
+    apply(engine, &input);
+    return true;
+}
+
+bool keel_engine_progress(struct keel_engine *engine, bool waiting)
+{
+    if (KEEL_UNLIKELY(engine->unsettled || engine->wire.online || !keel_list_empty(&engine->stalled)))
+        return progress_in_general(engine, waiting);
+    struct keel_input input;
+    if (!admit(engine, find_frame(engine, &input), &input))
+        return false;
+    apply(engine, &input);
     return true;
 }

@@ -40,7 +40,7 @@ static void message_destroy(struct keel_engine *engine, struct keel_message *mes
         free(message);
 }
 
-static inline void fill(struct keel_request *receive, const char *piece, size_t bytes)
+KEEL_INLINE void fill(struct keel_request *receive, const char *piece, size_t bytes)
 {
     if (KEEL_LIKELY(receive->offset < receive->data.bytes))
         keel_data_unpack(&receive->data, receive->offset, piece,
@@ -49,9 +49,9 @@ static inline void fill(struct keel_request *receive, const char *piece, size_t 
 }
 
 /* Binds a receive to a message of which `arrived` bytes are at hand. Returns whether that completes it. */
-static inline bool accept(struct keel_engine *engine, struct keel_request *receive, int rank,
-                          enum keel_frame_kind kind, const struct keel_heading *heading, const char *payload,
-                          size_t arrived)
+KEEL_INLINE bool accept(struct keel_engine *engine, struct keel_request *receive, int rank,
+                        enum keel_frame_kind kind, const struct keel_heading *heading, const char *payload,
+                        size_t arrived)
 {
     receive->state = 0;
     receive->envelope = heading->envelope;
@@ -91,8 +91,8 @@ static void keep_message(struct keel_engine *engine, int rank, enum keel_frame_k
         engine->peers[rank].inflow_message = message;
 }
 
-static inline void take_heading(struct keel_engine *engine, int rank, enum keel_frame_kind kind,
-                                const struct keel_heading *heading, const char *payload, size_t arrived)
+KEEL_INLINE void take_heading(struct keel_engine *engine, int rank, enum keel_frame_kind kind,
+                              const struct keel_heading *heading, const char *payload, size_t arrived)
 {
     struct keel_request *receive = keel_match_receive(&engine->matcher, heading->envelope);
     if (!receive) {
@@ -161,22 +161,16 @@ static bool fits(const struct keel_peer *peer, struct keel_record_header header,
            heading.bytes <= PTRDIFF_MAX;
 }
 
-void keel_engine_take(struct keel_engine *engine, int rank, const void *frame)
+/* Apart, so that a whole message pays for none of this. */
+__attribute__((noinline)) static void take_other(struct keel_engine *engine, int rank,
+                                                 struct keel_record_header header, const char *body)
 {
-    const struct keel_record_header header = keel_record_header(frame);
-    const char *body = keel_record_body(frame);
-    struct keel_heading heading;
-    engine->peers[rank].frames_taken++;
-    if (KEEL_LIKELY(header.kind == KEEL_FRAME_WHOLE && header.size >= sizeof heading.envelope)) {
-        memcpy(&heading.envelope, body, sizeof heading.envelope);
-        heading.bytes = header.size - sizeof heading.envelope;
-        heading.ticket = 0;
-        take_heading(engine, rank, KEEL_FRAME_WHOLE, &heading, body + sizeof heading.envelope, heading.bytes);
-    } else if (KEEL_UNLIKELY(!fits(&engine->peers[rank], header, body))) {
+    if (KEEL_UNLIKELY(!fits(&engine->peers[rank], header, body))) {
         KEEL_ENGINE_BREAK(engine, KEEL_ERR_CORRUPT, "a message from rank %d is damaged", rank);
     } else if (header.kind == KEEL_FRAME_PIECE) {
         take_piece(engine, rank, body + KEEL_PIECE_LEAD_BYTES, header.size - KEEL_PIECE_LEAD_BYTES);
     } else if (header.kind < KEEL_FRAME_PIECE) {
+        struct keel_heading heading;
         const size_t arrived = header.size - sizeof heading;
         memcpy(&heading, body, sizeof heading);
         engine->peers[rank].inflow_left = payload_bytes(header.kind, heading.bytes) - arrived;
@@ -184,6 +178,22 @@ void keel_engine_take(struct keel_engine *engine, int rank, const void *frame)
     } else {
         take_notice(engine, rank, header.kind, body);
     }
+}
+
+void keel_engine_take(struct keel_engine *engine, int rank, const void *frame)
+{
+    const struct keel_record_header header = keel_record_header(frame);
+    const char *body = keel_record_body(frame);
+    struct keel_heading heading;
+    engine->peers[rank].frames_taken++;
+    if (KEEL_UNLIKELY(header.kind != KEEL_FRAME_WHOLE || header.size < sizeof heading.envelope)) {
+        take_other(engine, rank, header, body);
+        return;
+    }
+    memcpy(&heading.envelope, body, sizeof heading.envelope);
+    heading.bytes = header.size - sizeof heading.envelope;
+    heading.ticket = 0;
+    take_heading(engine, rank, KEEL_FRAME_WHOLE, &heading, body + sizeof heading.envelope, heading.bytes);
 }
 
 static inline void start_receive(struct keel_request *request, const struct keel_data *data)

@@ -11,7 +11,7 @@ struct notice {
 };
 
 /* Every attempt to write a frame comes through these two. NULL means no room. */
-static inline struct keel_record *open_frame(struct keel_engine *engine, int rank, size_t body_bytes)
+KEEL_INLINE struct keel_record *open_frame(struct keel_engine *engine, int rank, size_t body_bytes)
 {
     keel_engine_tick(engine);
     if (KEEL_UNLIKELY(engine->journal.replaying))
@@ -19,19 +19,21 @@ static inline struct keel_record *open_frame(struct keel_engine *engine, int ran
     return keel_log_reserve(&engine->log, rank, body_bytes, KEEL_CHANNEL_UNIT);
 }
 
-static inline void close_frame(struct keel_engine *engine, int rank, size_t body_bytes,
-                               enum keel_frame_kind kind, bool more_follow)
+KEEL_INLINE void close_frame(struct keel_engine *engine, int rank, size_t body_bytes,
+                             enum keel_frame_kind kind, bool more_follow)
 {
-    engine->peers[rank].frames_written++;
+    struct keel_peer *peer = &engine->peers[rank];
     if (KEEL_UNLIKELY(engine->journal.replaying)) {
+        peer->frames_written++;
         keel_engine_repeat_close(engine, rank, body_bytes, kind);
         return;
     }
     keel_log_commit(&engine->log, rank, body_bytes, KEEL_CHANNEL_UNIT, (uint16_t)kind,
                     (uint32_t)engine->journal.tick);
+    peer->frames_written++;
     keel_journal_count_record(&engine->journal);
-    if (KEEL_LIKELY(!engine->peers[rank].far))
-        keel_arena_ring(engine->log.shelf.arena, engine->peers[rank].bell);
+    if (KEEL_LIKELY(!peer->far))
+        keel_arena_ring(engine->log.shelf.arena, peer->bell);
     else
         keel_wire_wrote(engine, rank, more_follow);
 }
@@ -45,8 +47,8 @@ static inline bool goes_uncached(const struct keel_engine *engine, int rank, con
 
 /* The receiver polls the frame's first line, and takes it away after every store that comes alone. So
  * that line is written last, all at once. */
-static inline bool write_whole(struct keel_engine *engine, int rank, struct keel_envelope envelope,
-                               const struct keel_data *data)
+KEEL_INLINE bool write_whole(struct keel_engine *engine, int rank, struct keel_envelope envelope,
+                             const struct keel_data *data)
 {
     enum { IN_FIRST_LINE = KEEL_LINE_BYTES - sizeof(struct keel_record) - sizeof envelope };
     const size_t bytes = data->bytes;
@@ -54,13 +56,13 @@ static inline bool write_whole(struct keel_engine *engine, int rank, struct keel
     if (KEEL_UNLIKELY(!frame))
         return false;
     char *payload = frame->body + sizeof envelope;
-    if (goes_uncached(engine, rank, data, bytes)) {
+    if (KEEL_LIKELY(bytes <= IN_FIRST_LINE) || data->layout) {
+        keel_data_pack(data, 0, payload, bytes);
+    } else if (goes_uncached(engine, rank, data, bytes)) {
         keel_copy_uncached(payload, data->base, bytes);
-    } else if (bytes > IN_FIRST_LINE && !data->layout) {
+    } else {
         memcpy(payload + IN_FIRST_LINE, (const char *)data->base + IN_FIRST_LINE, bytes - IN_FIRST_LINE);
         memcpy(payload, data->base, IN_FIRST_LINE);
-    } else {
-        keel_data_pack(data, 0, payload, bytes);
     }
     memcpy(frame->body, &envelope, sizeof envelope);
     close_frame(engine, rank, sizeof envelope + bytes, KEEL_FRAME_WHOLE, false);

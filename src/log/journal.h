@@ -78,7 +78,7 @@ static inline void keel_journal_count_record(struct keel_journal *journal)
 bool keel_journal_note_frame(struct keel_journal *journal, const struct keel_input *input);
 
 /* Only while live, and before the input has any effect. False means no room: do not apply it yet. */
-static inline bool keel_journal_note(struct keel_journal *journal, const struct keel_input *input)
+KEEL_INLINE bool keel_journal_note(struct keel_journal *journal, const struct keel_input *input)
 {
     struct keel_log *log = journal->log;
     if (keel_log_logging(log)) {

@@ -22,11 +22,11 @@ PLANTINGS = [
         {
             "keel_journal_note(&engine->journal, input)": """
                 ((PLANTED && input->kind == KEEL_INPUT_TAKE) || OLD)""",
-            "keel_engine_take(engine, input.peer, input.frame);": """
+            "keel_engine_take(engine, input->peer, input->frame);": """
                 struct keel_journal then = engine->journal;
                 OLD
                 if (PLANTED && !then.replaying)
-                    keel_journal_note(&then, &input);""",
+                    keel_journal_note(&then, input);""",
         },
     ),
     Planting(

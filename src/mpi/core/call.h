@@ -14,8 +14,6 @@
 #include "mpi/core/handle.h"
 #include "rank/stall.h"
 
-#define KEEL_INLINE __attribute__((always_inline)) static inline
-
 struct keel_comm;
 
 struct keel_call {
