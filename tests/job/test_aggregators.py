@@ -20,7 +20,7 @@ SHORT, LONG = 3, 100_001
 # In each round a rank makes twelve calls that aggregators take, and two with an operation of its own.
 TAKEN, OWN = 12 * ROUNDS * RANKS, 2 * ROUNDS * RANKS
 GATES = ("round", "operand", "result")
-HOSTS = ("--hosts=one:3,two:2", "--host-timeout=2s")
+HOSTS = "--hosts=one:3,two:2"
 
 
 def offloaded(count, *options):
@@ -179,7 +179,7 @@ def test_the_aggregators_program_is_not_for_users():
 
 
 def test_aggregators_on_other_hosts_are_replayed(cluster, tmp_path):
-    with cluster.job(tmp_path, *offloaded(LONG, *HOSTS, "--aggregators=two,hub")) as job:
+    with cluster.job(tmp_path, *offloaded(LONG, HOSTS, "--aggregators=two,hub")) as job:
         open_gate(tmp_path, "round")
         wait_at(job, tmp_path, "operand", LAST)
         job.kill(RANKS)
@@ -204,7 +204,7 @@ def test_aggregators_move_off_hosts_that_go(cluster, tmp_path):
 
 
 def test_a_resumed_job_puts_its_aggregators_where_it_is_told(cluster, tmp_path):
-    with cluster.job(tmp_path, *offloaded(SHORT, *HOSTS, "--aggregators=one", "--store=store")) as job:
+    with cluster.job(tmp_path, *offloaded(SHORT, HOSTS, "--aggregators=one", "--store=store")) as job:
         wait_at(job, tmp_path, "round", LAST)
         cluster.ask(job, "suspend")
         job.finish(75)

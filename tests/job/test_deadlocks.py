@@ -9,7 +9,7 @@ import pytest
 
 from cluster import Cluster, obstacle
 from harness import PATIENCE_SECONDS, Job, program
-from steering import open_gate, wait_at
+from steering import kill_at_gate, open_gate, wait_at
 
 STUCK = program("mpich_stuck")
 DEADLOCKED = 70
@@ -113,9 +113,7 @@ def test_live_programs_are_not_accused(tmp_path):
 def test_a_warning_leaves_the_job_and_survives_a_death(tmp_path):
     alone = subprocess.Popen([STUCK, "ring"], cwd=tmp_path, stderr=subprocess.PIPE, text=True)
     with alone, Job(tmp_path, "-n", 2, "--deadlock=warn", STUCK, "ring") as job:
-        wait_at(job, tmp_path, "start", 1)
-        open_gate(tmp_path, "start")
-        job.kill(1)
+        kill_at_gate(job, tmp_path, "start", 1)
         waits = job.wait_event("deadlock")["waits"]
         assert job.named("recovered") and lines(job) == PAIR
         detail = "tag 7 on MPI_COMM_WORLD"

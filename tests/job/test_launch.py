@@ -1,5 +1,6 @@
 """keel run as a launcher: options, statuses, signals, output, and what it leaves behind."""
 
+import contextlib
 import json
 import os
 import pty
@@ -273,12 +274,17 @@ def test_children_of_the_calling_shell_are_spared(tmp_path):
     os.kill(pid, signal.SIGKILL)
 
 
+def socket_protocols(pid):
+    """Not from /proc/net/unix, which skips lines when other processes close sockets while it is read."""
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(OSError):
+            yield os.getxattr(descriptor, "system.sockprotoname")
+
+
 def test_job_has_no_network_socket_and_no_named_memory(tmp_path):
     with Job(tmp_path, *ring("all:5:gate")) as job:
         wait_at(job, tmp_path, 5, 0)
-        local = {f"socket:[{line.split()[6]}]" for line in Path("/proc/net/unix").read_text().splitlines()}
         for pid in (job.process.pid, job.pid(0)):
-            targets = {str(fd.readlink()) for fd in Path(f"/proc/{pid}/fd").iterdir()}
-            sockets = {target for target in targets if target.startswith("socket:")}
-            assert sockets and sockets <= local
+            protocols = list(socket_protocols(pid))
+            assert protocols and all(name.startswith(b"UNIX") for name in protocols)
             assert "/dev/shm" not in Path(f"/proc/{pid}/maps").read_text()

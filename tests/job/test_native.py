@@ -10,7 +10,8 @@ import pytest
 
 from cluster import Cluster, obstacle
 from harness import BUILD, ROOT, Job, program, run
-from toolchain import need, output
+from steering import open_gate
+from toolchain import PROGRAMS, need, output
 
 NATIVE, KILL = program("mpich_native"), program("mpich_native_kill")
 ZERO_COPY, TASKS = BUILD / "examples/zero_copy", BUILD / "examples/tasks"
@@ -212,24 +213,27 @@ def checksum(tmp_path_factory):
     return result.stdout
 
 
-def test_zero_copy_survives_kills(tmp_path, checksum):
-    with Job(tmp_path, "-n", 4, "--checkpoint-every=100ms", *SHORT_ZERO_COPY) as job:
-        job.wait_event("checkpoint", count=2)
-        job.kill(0)
-        job.kill(3)
+def run_with_kills(folder, checkpoints, victims, *words):
+    """The victims die once there are so many checkpoints, and must replay alone."""
+    tool = folder / "tool.so"
+    output("cc", "-shared", "-fPIC", PROGRAMS / "tools/gate_at_exit.c", "-o", tool)
+    with Job(folder, *words, env={"LD_PRELOAD": str(tool)}) as job:
+        job.wait_event("checkpoint", count=checkpoints)
+        for victim in victims:
+            job.kill(victim)
+        job.wait_event("recovered", count=len(victims))
+        open_gate(folder, "exit")
         result = job.finish()
-    assert result.stdout == checksum
-    result.assert_replayed(0, 3)
+    result.assert_replayed(*victims)
+    return result.stdout
+
+
+def test_zero_copy_survives_kills(tmp_path, checksum):
+    assert run_with_kills(tmp_path, 2, (0, 3), "-n", 4, "--checkpoint-every=100ms", *SHORT_ZERO_COPY) == checksum
 
 
 def test_task_runtime_survives_kills(tmp_path):
-    with Job(tmp_path, "-n", 3, TASKS, 15) as job:
-        job.wait_event("checkpoint")
-        job.kill(1)
-        job.kill(0)
-        result = job.finish()
-    assert result.stdout == "15 queens: 2279184 solutions\n"
-    result.assert_replayed(0, 1)
+    assert run_with_kills(tmp_path, 1, (1, 0), "-n", 3, TASKS, 15) == "15 queens: 2279184 solutions\n"
 
 
 @pytest.mark.parametrize(

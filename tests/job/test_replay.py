@@ -17,6 +17,8 @@ from steering import open_gate
 
 CRASH = program("mpich_crash")
 SEGFAULT = 128 + signal.SIGSEGV
+# A record begins at the last checkpoint, and most of these tests expect the whole run in it.
+SELDOM = "--checkpoint-every=1h"
 needs_gdb = pytest.mark.skipif(not shutil.which("gdb"), reason="gdb is not installed")
 
 
@@ -58,7 +60,7 @@ def crashed(tmp_path_factory):
     """A job that was not asked to record. Only this order of its reports makes it crash."""
     folder = tmp_path_factory.mktemp("crashed")
     with furnish(folder) as stdin:
-        result = run(folder, "-n", 4, CRASH, "fault", "312", status=SEGFAULT, stdin=stdin)
+        result = run(folder, SELDOM, "-n", 4, CRASH, "fault", "312", status=SEGFAULT, stdin=stdin)
     (recorded,) = result.named("recorded", rank=0)
     return folder, Path(recorded["store"]), result
 
@@ -154,7 +156,7 @@ def test_log_lists_the_messages_in_order(crashed):
 def test_a_recorded_job_replays_from_a_later_checkpoint_and_its_spill(tmp_path):
     store = tmp_path.parent / f"{tmp_path.name} it's recorded"
     (tmp_path / "gate").touch()
-    options = ("--record", store, "--log-limit", "1M", "--checkpoint-every", "1h")
+    options = ("--record", store, "--log-limit", "1M", SELDOM)
     with (
         furnish(tmp_path) as stdin,
         Job(tmp_path, "-n", 3, *options, CRASH, "none", "21", 40, stdin=stdin) as job,
@@ -177,7 +179,7 @@ def test_a_recorded_job_replays_from_a_later_checkpoint_and_its_spill(tmp_path):
 
 
 def test_an_aggregator_is_a_rank_like_any_other(tmp_path):
-    words = ("-n", 2, "--aggregators", "localhost", "--record", "record", CRASH, "none", "1")
+    words = (SELDOM, "-n", 2, "--aggregators", "localhost", "--record", "record", CRASH, "none", "1")
     result = run(tmp_path, *words, env={"WITHOUT_FILES": "1"})
     store = tmp_path / "record"
     assert keel("replay", store, "--rank", 1).stdout.splitlines() == lines_of(1, result.stdout)
@@ -188,7 +190,7 @@ def test_an_aggregator_is_a_rank_like_any_other(tmp_path):
 
 def test_a_recorded_abort_is_replayed(tmp_path):
     with furnish(tmp_path) as stdin:
-        run(tmp_path, "-n", 2, "--record", "record", CRASH, "abort", "1", status=7, stdin=stdin)
+        run(tmp_path, SELDOM, "-n", 2, "--record", "record", CRASH, "abort", "1", status=7, stdin=stdin)
     before = contents(tmp_path)
     assert "rank 0 aborted the job" in keel("replay", tmp_path / "record", status=7).stderr
     assert contents(tmp_path) == before
@@ -251,7 +253,7 @@ def test_what_cannot_be_recorded_is_said(tmp_path):
         in keel("run", "--record", tmp_path, "--protect", "none", "true", status=2).stderr
     )
     assert "leave out --store" in keel("run", "--record", "a", "--store", "b", "true", status=2).stderr
-    options = ("--log-limit", "1M", "--spill-limit", 0, "--checkpoint-every", "1h")
+    options = ("--log-limit", "1M", "--spill-limit", 0, SELDOM)
     with Job(tmp_path, "-n", 2, *options, CRASH, "fault", "1", 20) as job:
         assert "no record for keel replay: the job had lost its cover" in job.finish(SEGFAULT).stderr
         assert not list(job.temporary.iterdir())
@@ -269,7 +271,7 @@ def test_without_namespaces_it_changes_nothing_either(crashed, tmp_path):
     done = confined(crashed[1])
     assert done.returncode == 2 and "cannot make the mount namespace" in done.stderr
     assert contents(crashed[0]) == before
-    result = run(tmp_path, "-n", 2, CRASH, "fault", "1", status=SEGFAULT, env={"WITHOUT_FILES": "1"})
+    result = run(tmp_path, SELDOM, "-n", 2, CRASH, "fault", "1", status=SEGFAULT, env={"WITHOUT_FILES": "1"})
     done = confined(result.named("recorded")[0]["store"])
     if "cannot make the mount namespace" in done.stderr:
         pytest.skip("this kernel has no Landlock")
@@ -282,7 +284,7 @@ def test_a_rank_of_a_job_on_several_hosts_replays_here(tmp_path):
     folder = tmp_path / "work"
     folder.mkdir()
     with Cluster(tmp_path, "one", "two") as cluster, furnish(folder) as stdin:
-        options = ("--hosts", "one:2,two:2", "--record", "record")
+        options = (SELDOM, "--hosts", "one:2,two:2", "--record", "record")
         with cluster.job(folder, *options, CRASH, "fault", "312", stdin=stdin) as job:
             result = job.finish(SEGFAULT)
         cluster.assert_idle()
