@@ -9,6 +9,7 @@ their last process. Jobs are started on the first host.
 """
 
 import contextlib
+import functools
 import os
 import shlex
 import shutil
@@ -34,6 +35,7 @@ def tool(name: str) -> str | None:
     return shutil.which(name, path=TOOLS)
 
 
+@functools.cache
 def obstacle() -> str | None:
     """Why no cluster can be made here, if none can."""
     if os.geteuid():

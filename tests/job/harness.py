@@ -31,6 +31,9 @@ KEEL = BUILD / "bin/keel"
 # Only a hang comes near this, however loaded the machine is.
 PATIENCE_SECONDS = 120.0
 
+SUSPENDED = 75  # the status of keel run
+SELDOM = "--checkpoint-every=1h"  # so that only MPI_Init and the test take checkpoints
+
 Event = dict[str, Any]
 Word = str | int | Path
 T = TypeVar("T")
@@ -83,6 +86,12 @@ class Result:
     def finished(self) -> Event:
         assert self.events[-1]["event"] == "finished"
         return self.events[-1]
+
+    @property
+    def places(self) -> list[str]:
+        """Each rank's last host."""
+        latest = {event["rank"]: event["host"] for event in self.named("started")}
+        return [latest[rank] for rank in sorted(latest)]
 
     def assert_replayed(self, *ranks: int) -> None:
         """These ranks, and no others, were started again, and there was no rollback."""
@@ -181,6 +190,13 @@ class Job:
         """keel status, checkpoint or suspend, for this job."""
         self.wait_event("started")
         return keel(command, self.process.pid, *words, status=status)
+
+    def rank_status(self, rank: int) -> dict[str, Any]:
+        """What keel status says of the rank."""
+        return dict(json.loads(self.ask("status", "--json").stdout)["ranks"][rank])
+
+    def wait_state(self, rank: int, state: str) -> None:
+        self.wait_until(lambda: self.rank_status(rank)["state"] == state, f"the state {state} of rank {rank}")
 
     def checkpoint(self) -> None:
         """Returns once a checkpoint has been committed."""

@@ -1,7 +1,6 @@
 """Collectives offloaded to aggregators: results, quotas, deaths, and their place in the job."""
 
 import functools
-import json
 import os
 import shutil
 import signal
@@ -12,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from cluster import Cluster, obstacle
-from harness import BUILD, PATIENCE_SECONDS, Job, program, run
+from harness import BUILD, PATIENCE_SECONDS, SUSPENDED, Job, program, run
 from steering import assert_right, open_gate, ring, wait_at
 
 RANKS, LAST, ROUNDS = 5, 4, 3
@@ -50,11 +49,6 @@ def cluster(tmp_path_factory):
         pytest.skip(reason)
     with Cluster(tmp_path_factory.mktemp("cluster"), "head", "one", "two", "hub", "spare") as made:
         yield made
-
-
-def places(result):
-    latest = {event["rank"]: event["host"] for event in result.named("started")}
-    return [latest[rank] for rank in sorted(latest)]
 
 
 @pytest.mark.parametrize(
@@ -113,8 +107,7 @@ def test_a_drill_and_the_status_know_aggregators_as_ranks(tmp_path):
     with Job(tmp_path, *offloaded(SHORT, "--aggregators=localhost", f"--kill={RANKS}@0s")) as job:
         job.wait_event("died", rank=RANKS)
         wait_at(job, tmp_path, "round", LAST)
-        ranks = json.loads(job.ask("status", "--json").stdout)["ranks"]
-        assert ranks[RANKS]["state"] == "serving"
+        assert job.rank_status(RANKS)["state"] == "serving"
         assert f", {RANKS} ranks and 1 aggregator, " in job.ask("status").stdout
         assert f"rank {RANKS} (an aggregator) on " in finish(job, tmp_path, SHORT).stderr
 
@@ -127,7 +120,7 @@ def test_a_job_is_resumed_in_the_middle_of_an_operation(tmp_path):
     with Job(tmp_path, prefix=("sh", "-c", f"exec {' '.join(map(str, line))}")) as job:
         wait_at(job, tmp_path, "round", LAST)
         job.process.send_signal(signal.SIGTERM)
-        assert job.process.wait(PATIENCE_SECONDS) == 75, job.stderr
+        assert job.process.wait(PATIENCE_SECONDS) == SUSPENDED, job.stderr
     shutil.rmtree(tmp_path / "keel")
     refused = run(tmp_path, "--aggregators=localhost", "store", command="resume", status=2)
     assert "names 1, but the job had 2" in refused.stderr
@@ -186,7 +179,7 @@ def test_aggregators_on_other_hosts_are_replayed(cluster, tmp_path):
         job.kill(RANKS + 1)
         result = finish(job, tmp_path, LONG)
     result.assert_replayed(RANKS, RANKS + 1)
-    assert places(result) == ["one"] * 3 + ["two"] * 3 + ["hub"]
+    assert result.places == ["one"] * 3 + ["two"] * 3 + ["hub"]
     cluster.assert_idle()
 
 
@@ -200,13 +193,13 @@ def test_aggregators_move_off_hosts_that_go(cluster, tmp_path):
         wait_at(job, tmp_path, "operand", LAST)
         cluster.lose("spare")
         job.wait_event("host_lost")
-        assert places(finish(job, tmp_path, SHORT)) == ["localhost"] * (RANKS + 1)
+        assert finish(job, tmp_path, SHORT).places == ["localhost"] * (RANKS + 1)
 
 
 def test_a_resumed_job_puts_its_aggregators_where_it_is_told(cluster, tmp_path):
     with cluster.job(tmp_path, *offloaded(SHORT, HOSTS, "--aggregators=one", "--store=store")) as job:
         wait_at(job, tmp_path, "round", LAST)
         cluster.ask(job, "suspend")
-        job.finish(75)
+        job.finish(SUSPENDED)
     with cluster.job(tmp_path, "--hosts=two", "--aggregators=hub", "store", command="resume") as job:
-        assert places(finish(job, tmp_path, SHORT)) == ["two"] * RANKS + ["hub"]
+        assert finish(job, tmp_path, SHORT).places == ["two"] * RANKS + ["hub"]

@@ -7,10 +7,8 @@ import signal
 
 import pytest
 
-from harness import Job, keel, run
-from steering import arrivals, assert_right, open_gate, ring, wait_at
-
-SUSPENDED = 75
+from harness import SUSPENDED, Job, keel, run
+from steering import arrivals, assert_right, kill_at_gate, open_gate, ring, wait_at
 
 
 def test_status(tmp_path):
@@ -125,14 +123,6 @@ def test_resume_after_the_coordinator_was_killed(tmp_path, checkpoints):
     assert_resumes(tmp_path)
 
 
-def test_store_in_use_is_refused(tmp_path):
-    with Job(tmp_path, "--store=s", *ring("1:8:gate")) as job:
-        wait_at(job, tmp_path, 8, 1)
-        assert "in use" in run(tmp_path, "s", command="resume", status=1).stderr
-        open_gate(tmp_path, 8)
-        assert_right(job.finish().stdout)
-
-
 def test_rank_that_cannot_stop_fails_the_checkpoint_alone(tmp_path):
     with Job(tmp_path, "--checkpoint-every=1h", *ring("1:8:gate")) as job:
         wait_at(job, tmp_path, 8, 1)
@@ -147,9 +137,7 @@ def test_rank_that_cannot_stop_fails_the_checkpoint_alone(tmp_path):
 def test_program_start_stands_in_for_a_failed_first_checkpoint(tmp_path):
     limited = ["-n", 3, "prlimit", "--fsize=4096", "env", "--ignore-signal=XFSZ", *ring("1:8:gate")[2:]]
     with Job(tmp_path, *limited) as job:
-        wait_at(job, tmp_path, 8, 1)
-        job.kill(1)
-        open_gate(tmp_path, 8)
+        kill_at_gate(job, tmp_path, 8, 1)
         result = job.finish()
     assert_right(result.stdout)
     assert "replaying it alone from the program's start" in result.stderr

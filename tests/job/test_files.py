@@ -11,15 +11,13 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, Job, Result, Word, is_alive, program, run, wait_until
+from harness import BUILD, SELDOM, SUSPENDED, Job, Result, Word, is_alive, program, run, wait_until
 from toolchain import PROGRAMS, need, output
 
-SUSPENDED = 75
 COMM_WORLD = 0x44000000
 SYNCED = ["resume", "suspend"]
 RECOVERIES = ["replay", "rollback", *SYNCED]
 OFTEN = "--checkpoint-every=30ms"
-SELDOM = "--checkpoint-every=1h"
 SEEDS = int(os.environ.get("FILES_SEEDS", "1"))
 
 

@@ -5,26 +5,17 @@ import shutil
 import signal
 import subprocess
 import uuid
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
-from cluster import Cluster, obstacle
-from harness import KEEL, Job, Result, Word, is_alive, program, wait_until
-from test_files import OFTEN, SELDOM, Trial, tree, undisturbed
-
-pytestmark = pytest.mark.skipif(bool(obstacle()), reason=str(obstacle()))
+from cluster import Cluster
+from harness import KEEL, SELDOM, Job, Result, Word, is_alive, program, wait_until
+from test_files import OFTEN, Trial, tree, undisturbed
 
 HOSTS = ("--hosts", "one:1,two:1", "--spare", "spare")
 FRAIL = (SELDOM, "--host-timeout=2s")
 RANDOM = (program("files_random"), 7, 400, 3)
-
-
-@pytest.fixture
-def cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
-    with Cluster(tmp_path_factory.mktemp("cluster"), "head", "one", "two", "spare") as made:
-        yield made
 
 
 def start(cluster: Cluster, trial: Trial, *words: Word) -> Job:
@@ -45,7 +36,7 @@ def recover(cluster: Cluster, trial: Trial, how: str, *words: Word) -> Result:
 
 def own_folder(cluster: Cluster, host: str) -> Path:
     """The way from here to what that host has as cluster.local."""
-    return Path(f"/proc/{cluster.holders[host].pid}/root{cluster.local}")
+    return cluster.seen_from(host, cluster.local)
 
 
 def give_own_kernels(cluster: Cluster) -> None:

@@ -7,28 +7,13 @@ import subprocess
 
 import pytest
 
-from cluster import Cluster, obstacle
-from harness import KEEL, is_alive, program, wait_until
+from harness import KEEL, SUSPENDED, is_alive, program, wait_until
 from steering import assert_right, close_gate, open_gate, ring, wait_at
-
-pytestmark = pytest.mark.skipif(bool(obstacle()), reason=str(obstacle()))
 
 HOSTS = ("--hosts", "one:2,two:2", "--checkpoint-every=1h")
 FRAIL = (*HOSTS, "--host-timeout=2s")
 SPARE = (*FRAIL, "--spare", "spare")
 SLOW_LINK = ("tc", "qdisc", "add", "dev", "eth0", "root", "tbf", "burst", "64k", "limit", "256k", "rate")
-
-
-@pytest.fixture
-def cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster"), "head", "one", "two", "spare") as made:
-        yield made
-
-
-def places(result):
-    """Each rank's last host."""
-    latest = {event["rank"]: event["host"] for event in result.named("started")}
-    return [latest[rank] for rank in sorted(latest)]
 
 
 def run_past_a_checkpoint(cluster, job, folder):
@@ -55,7 +40,7 @@ def test_undisturbed_job(cluster, tmp_path, protect):
     with cluster.job(tmp_path, *HOSTS, "--spare=spare", "--protect", protect, *ring(ranks=4)) as job:
         result = job.finish()
     assert_right(result.stdout, ranks=4)
-    assert places(result) == ["one", "one", "two", "two"]
+    assert result.places == ["one", "one", "two", "two"]
     assert len(result.said) == 1, result.stderr
     cluster.assert_idle()
 
@@ -64,7 +49,7 @@ def test_coordinators_host_takes_ranks_too(cluster, tmp_path):
     with cluster.job(tmp_path, "--hosts=head,one", *ring(ranks=4)) as job:
         result = job.finish()
     assert_right(result.stdout, ranks=4)
-    assert places(result) == ["head", "one", "head", "one"]
+    assert result.places == ["head", "one", "head", "one"]
 
 
 @pytest.mark.parametrize("transport", ["ucx", "ofi"])
@@ -154,17 +139,17 @@ def test_suspend_and_resume(cluster, tmp_path, words, expected):
     with cluster.job(tmp_path, *HOSTS, "--store", store, *gated_ring()) as job:
         wait_at(job, tmp_path, 5, 0)
         cluster.ask(job, "suspend")
-        before = job.finish(75)
+        before = job.finish(SUSPENDED)
     open_gate(tmp_path, 5, 10)
     with cluster.job(tmp_path, *words, store, command="resume") as job:
         after = job.finish()
     assert_right(before.stdout + after.stdout, ranks=4)
-    assert places(after) == expected
+    assert after.places == expected
 
 
 def test_ranks_are_dealt_round_the_hosts(cluster, tmp_path):
     with cluster.job(tmp_path, "--hosts=one:4,two:4", "--map-by", "node", *ring()) as job:
-        assert places(job.finish()) == ["one", "two", "one"]
+        assert job.finish().places == ["one", "two", "one"]
 
 
 @pytest.mark.parametrize("shared_store", [False, True])
@@ -176,7 +161,7 @@ def test_lost_host_is_replaced_by_the_spare(cluster, tmp_path, shared_store):
         result = finish_ring(job, tmp_path)
     assert "rank 2 on two was lost with its host: no heartbeat" in result.stderr
     assert "rolling all ranks back to checkpoint 2" in result.stderr
-    assert places(result) == ["one", "one", "spare", "spare"]
+    assert result.places == ["one", "one", "spare", "spare"]
     assert {event["rank"] for event in result.named("died")} == {2, 3}
     cluster.assert_idle()
 
@@ -189,7 +174,7 @@ def test_second_lost_host_leaves_all_to_the_survivor(cluster, tmp_path):
         cluster.lose("one")
         result = finish_ring(job, tmp_path)
     assert [event["host"] for event in result.named("host_lost")] == ["two", "one"]
-    assert places(result) == ["spare"] * 4
+    assert result.places == ["spare"] * 4
 
 
 def test_host_lost_together_with_the_spare(cluster, tmp_path):
@@ -197,7 +182,7 @@ def test_host_lost_together_with_the_spare(cluster, tmp_path):
         run_past_a_checkpoint(cluster, job, tmp_path)
         cluster.lose("two")
         cluster.lose("spare")
-        assert places(finish_ring(job, tmp_path)) == ["one"] * 4
+        assert finish_ring(job, tmp_path).places == ["one"] * 4
 
 
 def is_arriving(cluster, store):
@@ -238,7 +223,7 @@ def test_host_lost_while_it_sends_its_checkpoint(cluster, tmp_path):
             open_gate(tmp_path, 3)
             result = finish_ring(job, tmp_path)
     assert "rolling all ranks back to checkpoint 1" in result.stderr
-    assert places(result) == ["one", "one", "spare", "spare"]
+    assert result.places == ["one", "one", "spare", "spare"]
 
 
 def test_host_that_shuts_down_while_it_sends_commits_no_part_of_an_image(cluster, tmp_path):
@@ -253,7 +238,7 @@ def test_host_that_shuts_down_while_it_sends_commits_no_part_of_an_image(cluster
             job.wait_until(lambda: is_arriving(cluster, store), "a piece of an image")
             os.kill(agent, signal.SIGTERM)
             open_gate(tmp_path, 3)
-            assert places(finish_ring(job, tmp_path)) == ["one"] * 4
+            assert finish_ring(job, tmp_path).places == ["one"] * 4
 
 
 def test_cut_off_host_fences_itself_and_changes_nothing_on_its_return(cluster, tmp_path):
@@ -266,7 +251,7 @@ def test_cut_off_host_fences_itself_and_changes_nothing_on_its_return(cluster, t
         cluster.mend("one")
         result = finish_ring(job, tmp_path)
     assert len(result.named("rollback")) == 1
-    assert places(result) == ["spare", "spare", "two", "two"]
+    assert result.places == ["spare", "spare", "two", "two"]
     cluster.assert_idle()
 
 
@@ -278,7 +263,7 @@ def test_frozen_host_is_fenced(cluster, tmp_path):
         job.wait_event("host_lost", host="two")
         assert not any(map(is_alive, old))
         cluster.signal("two", signal.SIGCONT)
-        assert places(finish_ring(job, tmp_path)) == ["one", "one", "spare", "spare"]
+        assert finish_ring(job, tmp_path).places == ["one", "one", "spare", "spare"]
 
 
 def test_host_that_shuts_down_says_so(cluster, tmp_path):
@@ -286,7 +271,7 @@ def test_host_that_shuts_down_says_so(cluster, tmp_path):
         run_past_a_checkpoint(cluster, job, tmp_path)
         (agent,) = set(cluster.processes("two")) - {job.pid(2), job.pid(3)}
         os.kill(agent, signal.SIGTERM)
-        assert places(finish_ring(job, tmp_path)) == ["one"] * 4
+        assert finish_ring(job, tmp_path).places == ["one"] * 4
 
 
 def test_job_that_loses_every_host_can_be_resumed(cluster, tmp_path):
@@ -323,7 +308,7 @@ def test_evacuation_loses_no_work(cluster, tmp_path):
         assert "no other host" in cluster.ask(job, "evacuate", "spare", status=1).stderr
         result = finish_ring(job, tmp_path)
     assert not result.named("rollback") and not result.named("host_lost")
-    assert places(result) == ["spare"] * 4
+    assert result.places == ["spare"] * 4
 
 
 def test_evacuation_is_refused_for_files_on_the_hosts_own_disk(cluster, tmp_path):
@@ -334,7 +319,7 @@ def test_evacuation_is_refused_for_files_on_the_hosts_own_disk(cluster, tmp_path
         assert str(cluster.local) in cluster.ask(job, "evacuate", "two", status=1).stderr
         for host in ("one", "two"):
             cluster.run(host, "touch", cluster.local / "go.1", cluster.local / "go.2")
-        assert places(job.finish()) == ["one", "one", "two", "two"]
+        assert job.finish().places == ["one", "one", "two", "two"]
 
 
 def test_shared_windows_move_with_their_ranks(cluster, tmp_path):

@@ -13,12 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from cluster import TOOLS, Cluster, obstacle, tool
+from cluster import TOOLS, tool
 from harness import BUILD, KEEL, ROOT, Job, keel, wait_until
 from manual import put_simulation, scripts_of
 from steering import assert_right, open_gate, ring, wait_at
-
-needs_hosts = pytest.mark.skipif(bool(obstacle()), reason=str(obstacle()))
 
 AWKWARD = ["two  words", "", "it's", '"quoted"', "$HOME `id` \\", "line\nbreak", "*"]
 REPORT = (
@@ -42,12 +40,6 @@ SlurmdParameters=config_overrides
 NodeName=one,two,spare CPUs=2
 PartitionName=all Nodes=ALL Default=YES
 """
-
-
-@pytest.fixture
-def cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster"), "head", "one", "two", "spare") as made:
-        yield made
 
 
 def serve(cluster, host, *words):
@@ -77,7 +69,6 @@ def assert_replays(job, tmp_path):
     assert_right(result.stdout, ranks=4)
 
 
-@needs_hosts
 def test_launcher_and_host_file(cluster, tmp_path):
     (tmp_path / "hosts").write_bytes(b"\xef\xbb\xbf# mine\r\none slots=2\r\n\r\n\ttwo\r\ntwo:1 # again\r\n")
 
@@ -87,7 +78,6 @@ def test_launcher_and_host_file(cluster, tmp_path):
     assert_arrives_as_given(start, tmp_path)
 
 
-@needs_hosts
 @pytest.mark.skipif(not (tool("sshd") and tool("ssh")), reason="needs openssh-server and openssh-client")
 def test_real_ssh(cluster, tmp_path):
     key = cluster.folder / "key"
@@ -123,7 +113,6 @@ def test_real_ssh(cluster, tmp_path):
     wait_until(lambda: len(cluster.processes("one")) == 1, "nothing but sshd")
 
 
-@needs_hosts
 @pytest.mark.skipif(
     not all(map(tool, ["slurmctld", "slurmd", "salloc", "munged"])),
     reason="needs slurmctld, slurmd, slurm-client and munge",
@@ -187,24 +176,20 @@ def assert_refused(cluster, folder, host, cause, *words, status=1):
     cluster.assert_idle()
 
 
-@needs_hosts
 def test_unknown_host(cluster, tmp_path):
     assert_refused(cluster, tmp_path, "nowhere", "cannot resolve nowhere", "true")
 
 
-@needs_hosts
 def test_host_that_cannot_call_back(cluster, tmp_path):
     cluster.run("two", "ip", "link", "set", "eth0", "down")
     assert_refused(cluster, tmp_path, "two", "cannot reach the coordinator", "true")
 
 
-@needs_hosts
 def test_host_without_keel(cluster, tmp_path):
     cluster.run("two", "mount", "-t", "tmpfs", "nothing", BUILD / "bin")
     assert_refused(cluster, tmp_path, "two", "is Keel installed there", "true")
 
 
-@needs_hosts
 def test_host_with_another_keel(cluster, tmp_path):
     other = Path(shutil.copy(KEEL, tmp_path / "other"))
     other.write_bytes(other.read_bytes() + b"newer")
@@ -212,7 +197,6 @@ def test_host_with_another_keel(cluster, tmp_path):
     assert_refused(cluster, tmp_path, "two", "another version of Keel", "true")
 
 
-@needs_hosts
 def test_host_without_the_folder_or_the_program(cluster, tmp_path):
     (tmp_path / "inner").mkdir()
     shutil.copy("/bin/true", tmp_path / "program")
@@ -221,7 +205,6 @@ def test_host_without_the_folder_or_the_program(cluster, tmp_path):
     assert_refused(cluster, tmp_path, "two", "no such program", "./program", status=127)
 
 
-@needs_hosts
 def test_strangers_and_an_interruption_while_the_hosts_start(cluster, tmp_path):
     """The launcher waits for a file, so that the coordinator's ports stay open."""
     launcher = tmp_path / "slow"
@@ -249,7 +232,6 @@ def test_strangers_and_an_interruption_while_the_hosts_start(cluster, tmp_path):
     assert len(result.said) == 1
 
 
-@needs_hosts
 def test_job_on_one_host_opens_no_port(cluster, tmp_path):
     with cluster.job(tmp_path, "--hosts=head:3", *ring("0:5:gate")) as job:
         wait_at(job, tmp_path, 5, 0)

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from cluster import Cluster, obstacle
-from harness import BUILD, Job, program, run
+from harness import BUILD, SUSPENDED, Job, program, run
 from toolchain import PEERS, need, output
 
 pytestmark = pytest.mark.skipif(not (BUILD / "lib/libkeel-fi.so").exists(), reason="built without libfabric")
@@ -106,7 +106,7 @@ def test_a_job_is_suspended_and_resumed(tmp_path):
     with Job(tmp_path, "-n", 4, "--store", store, *LINGER, env=SYSTEM, stdin=subprocess.PIPE) as job:
         job.wait_output("ready", 4)
         job.ask("suspend")
-        job.finish(status=75)
+        job.finish(SUSPENDED)
     run(tmp_path, store, command="resume")
 
 

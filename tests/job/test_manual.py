@@ -12,7 +12,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, KEEL, PATIENCE_SECONDS, ROOT, keel, wait_until
+from harness import BUILD, KEEL, PATIENCE_SECONDS, ROOT, SUSPENDED, keel, wait_until
 from manual import FENCED, put_simulation, scripts_of
 from steering import STEERED, STEPS, arrivals, assert_right, open_gate
 from toolchain import attempt, output
@@ -56,7 +56,7 @@ def test_the_batch_script_suspends_resumes_and_is_then_done(tmp_path):
             before = first.communicate(timeout=PATIENCE_SECONDS)[0]
         finally:
             first.kill()
-    assert first.returncode == 75
+    assert first.returncode == SUSPENDED
     open_gate(tmp_path, 5)
     assert_right(before + output(*line, cwd=tmp_path, **variables))
     last = attempt(*line, cwd=tmp_path, **variables)

@@ -29,14 +29,6 @@ RDMA = ("--transport=ofi", "--direct-path=rdma")
 # A container may forbid the call altogether.
 MAY_ATTACH = ctypes.CDLL(None).process_vm_readv(os.getpid(), None, 0, None, 0, 0) == 0
 
-on_hosts = pytest.mark.skipif(bool(obstacle()), reason=str(obstacle()))
-
-
-@pytest.fixture
-def cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster"), "head", "one", "two") as made:
-        yield made
-
 
 def need_attach(needed):
     if needed and not MAY_ATTACH:
@@ -80,7 +72,6 @@ def test_scenarios_without_a_launcher():
     assert len(output(NATIVE).splitlines()) == SCENARIOS
 
 
-@on_hosts
 @pytest.mark.parametrize(
     ("options", "path"),
     [
@@ -104,7 +95,7 @@ def test_scenarios_between_hosts(cluster, tmp_path, options, path):
     assert counts["slices"]["registrations"] == 2 * lends
 
 
-@on_hosts
+@pytest.mark.skipif(bool(obstacle()), reason=str(obstacle()))
 def test_broadcast_enters_each_host_once(tmp_path_factory, tmp_path):
     hosts = ("--hosts=one:2,two:2,three:1,four:2", "-n", 7, "--transport=ofi", BARE)
     with (
@@ -157,7 +148,6 @@ def test_deaths_on_one_host(tmp_path, options, prefix, left_out, path):
         assert_survived(job.finish(), tmp_path, options, left_out, path)
 
 
-@on_hosts
 @pytest.mark.parametrize(
     ("options", "left_out", "path"),
     [
@@ -186,7 +176,6 @@ def test_wait_sleeps_and_a_checkpoint_splits_a_transfer(tmp_path):
     result.assert_replayed(1)
 
 
-@on_hosts
 @pytest.mark.parametrize("event", ["nothing", "kill", "move"])
 @pytest.mark.parametrize("protect", ["replay", "checkpoint"])
 def test_checkpoint_in_the_middle_of_rdma(cluster, tmp_path, protect, event):
@@ -229,7 +218,8 @@ def run_with_kills(folder, checkpoints, victims, *words):
 
 
 def test_zero_copy_survives_kills(tmp_path, checksum):
-    assert run_with_kills(tmp_path, 2, (0, 3), "-n", 4, "--checkpoint-every=100ms", *SHORT_ZERO_COPY) == checksum
+    words = ("-n", 4, "--checkpoint-every=100ms", *SHORT_ZERO_COPY)
+    assert run_with_kills(tmp_path, 2, (0, 3), *words) == checksum
 
 
 def test_task_runtime_survives_kills(tmp_path):

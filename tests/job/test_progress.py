@@ -13,12 +13,11 @@ import time
 
 import pytest
 
-from harness import KEEL, Job, keel, run
+from harness import KEEL, SELDOM, Job, keel, run
 from steering import assert_right, kill_at_gate, open_gate, ring, wait_at
 from toolchain import output
 
 ERASE = "\x1b[K"
-SELDOM = "--checkpoint-every=1h"
 
 # Keeps a process that is to become an image from doing so, while there is a file named "hold".
 BRAKE = """

@@ -1,6 +1,5 @@
 """--collectives: each provider against a model, what the summary says, and what is refused."""
 
-import os
 import re
 import subprocess
 from pathlib import Path
@@ -9,8 +8,8 @@ import pytest
 
 from cluster import Cluster, obstacle
 from harness import ROOT, Job, Result, keel, program, run
+from toolchain import PEERS
 
-PEERS = Path(os.environ.get("KEEL_PEERS", Path.home() / ".cache/keel-peers"))
 UCC = next((p for p in (PEERS / "ucc", PEERS / "ompi5") if (p / "lib/libucc.so.1").exists()), PEERS / "ucc")
 LOOPBACK = {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "lo", "FI_TCP_IFACE": "lo"}
 BARE = "--protect=none"

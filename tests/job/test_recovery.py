@@ -1,6 +1,5 @@
 """Ranks die at chosen places, and the job comes to the right result by the least costly way."""
 
-import json
 import os
 import resource
 import signal
@@ -10,7 +9,17 @@ import sys
 import pytest
 
 from harness import Job, is_alive, run, wait_until
-from steering import STEERED, STEPS, arrivals, assert_right, close_gate, open_gate, ring, wait_at
+from steering import (
+    STEERED,
+    STEPS,
+    arrivals,
+    assert_right,
+    close_gate,
+    kill_at_gate,
+    open_gate,
+    ring,
+    wait_at,
+)
 
 MIB = 1 << 20
 
@@ -39,9 +48,7 @@ def test_all_ranks_die_at_once_and_one_again(tmp_path):
         for pid in [job.pid(rank) for rank in range(3)]:
             os.kill(pid, signal.SIGKILL)
         open_gate(tmp_path, 5)
-        wait_at(job, tmp_path, 15, 0)
-        job.kill(0)
-        open_gate(tmp_path, 15)
+        kill_at_gate(job, tmp_path, 15, 0)
         result = job.finish()
     assert_right(result.stdout)
     result.assert_replayed(0, 1, 2)
@@ -66,9 +73,7 @@ def test_death_during_a_replay(tmp_path):
 def test_death_inside_mpi_init_restarts_all(tmp_path):
     with Job(tmp_path, *ring("2:init:gate")) as job:
         job.wait_event("started", rank=0)
-        job.wait_until(
-            lambda: json.loads(job.ask("status", "--json").stdout)["ranks"][0]["state"] == "running"
-        )
+        job.wait_state(0, "running")
         job.kill(0)
         open_gate(tmp_path, "init")
         result = job.finish()
@@ -95,9 +100,7 @@ def test_death_in_the_middle_of_a_long_message(tmp_path, place, victim):
 def test_death_after_mpi_finalize(tmp_path, victim, checkpoint):
     with Job(tmp_path, *ring("1:final:gate")) as job:
         wait_at(job, tmp_path, "final", 1)
-        job.wait_until(
-            lambda: json.loads(job.ask("status", "--json").stdout)["ranks"][0]["state"] == "finished"
-        )
+        job.wait_state(0, "finished")
         if checkpoint:
             job.checkpoint()
         job.kill(victim)
@@ -110,9 +113,7 @@ def test_death_after_mpi_finalize(tmp_path, victim, checkpoint):
 
 def test_threads_and_timers_end_with_the_program(tmp_path):
     def await_parking():
-        job.wait_until(
-            lambda: json.loads(job.ask("status", "--json").stdout)["ranks"][0]["state"] == "finished"
-        )
+        job.wait_state(0, "finished")
         assert len(os.listdir(f"/proc/{job.pid(0)}/task")) == 1
         for number in (signal.SIGALRM, signal.SIGUSR1, signal.SIGRTMIN):
             os.kill(job.pid(0), number)
@@ -157,7 +158,7 @@ def test_checkpoints_wait_for_short_commands(tmp_path):
 
 def test_no_checkpoint_is_awaited_from_a_rank_that_has_left(tmp_path):
     with Job(tmp_path, *ring("0:final:quit=0", "1:final:gate")) as job:
-        job.wait_until(lambda: json.loads(job.ask("status", "--json").stdout)["ranks"][0]["state"] == "ended")
+        job.wait_state(0, "ended")
         for request in ("checkpoint", "suspend"):
             assert "it has exited" in job.ask(request, status=1).stderr
         open_gate(tmp_path, "final")
@@ -170,9 +171,7 @@ def test_replay_begins_at_the_last_checkpoint(tmp_path):
         wait_at(job, tmp_path, 8, 1)
         job.checkpoint()
         open_gate(tmp_path, 8)
-        wait_at(job, tmp_path, 15, 1)
-        job.kill(1)
-        open_gate(tmp_path, 15)
+        kill_at_gate(job, tmp_path, 15, 1)
         result = job.finish()
     assert_right(result.stdout)
     result.assert_replayed(1)
@@ -181,9 +180,7 @@ def test_replay_begins_at_the_last_checkpoint(tmp_path):
 
 def test_divergence_means_rollback(tmp_path):
     with Job(tmp_path, "--checkpoint-every=1h", *ring("1:5:noise", "1:10:gate")) as job:
-        wait_at(job, tmp_path, 10, 1)
-        job.kill(1)
-        open_gate(tmp_path, 10)
+        kill_at_gate(job, tmp_path, 10, 1)
         result = job.finish()
     assert ["diverged" in e["cause"] for e in result.named("rollback")] == [True]
     assert not result.named("recovered")
@@ -192,9 +189,7 @@ def test_divergence_means_rollback(tmp_path):
 
 def test_output_that_differs_is_shown_with_a_notice(tmp_path):
     with Job(tmp_path, "--checkpoint-every=1h", *ring("1:5:chatter", "1:10:gate")) as job:
-        wait_at(job, tmp_path, 10, 1)
-        job.kill(1)
-        open_gate(tmp_path, 10)
+        kill_at_gate(job, tmp_path, 10, 1)
         result = job.finish()
     assert result.stderr.count("rank 1 writes other lines") == 1
     assert [result.stdout.count(text) for text in ("rank 1 step 4\n", "process ", "rank 1 step 5\n")] == [
@@ -290,9 +285,7 @@ def test_standard_input_is_served_again(tmp_path, source, protect):
             wait_at(job, tmp_path, 20, 0)
             job.checkpoint()
             open_gate(tmp_path, 20)
-            wait_at(job, tmp_path, 55, 0)
-            job.kill(0)
-            open_gate(tmp_path, 55)
+            kill_at_gate(job, tmp_path, 55, 0)
             assert_right(job.finish().stdout, steps=60, read=lines)
         if feeder:
             feeder.communicate()
@@ -302,7 +295,7 @@ def test_replay_reads_the_spill(tmp_path):
     words = ring("1:45:gate", ranks=2, steps=50, size=MIB)
     with Job(tmp_path, "--log-limit=4M", "--checkpoint-every=1h", *words) as job:
         wait_at(job, tmp_path, 45, 1)
-        assert json.loads(job.ask("status", "--json").stdout)["ranks"][0]["spilt_bytes"] > 32 * MIB
+        assert job.rank_status(0)["spilt_bytes"] > 32 * MIB
         job.kill(1)
         open_gate(tmp_path, 45)
         result = job.finish()
@@ -327,9 +320,7 @@ def test_cover_is_lost_and_regained(tmp_path, spill):
         assert ["no cover" in e["cause"] for e in job.named("rollback")] == [True]
         job.checkpoint()
         open_gate(tmp_path, 15)
-        wait_at(job, tmp_path, 16, 1)
-        job.kill(1)
-        open_gate(tmp_path, 16)
+        kill_at_gate(job, tmp_path, 16, 1)
         result = job.finish()
     assert_right(result.stdout, ranks=2)
     assert "cover is lost" in result.stderr and "cover is regained" in result.stderr
@@ -365,9 +356,7 @@ def test_wrapper_never_notices_a_death(tmp_path, protect, call):
 )
 def test_wrapper_that_redirects(tmp_path, script):
     with Job(tmp_path, *wrapped(script, "1:10:gate")) as job:
-        wait_at(job, tmp_path, 10, 1)
-        job.kill(1)
-        open_gate(tmp_path, 10)
+        kill_at_gate(job, tmp_path, 10, 1)
         result = job.finish()
     result.assert_replayed(1)
     assert not result.stdout

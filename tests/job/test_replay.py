@@ -1,4 +1,7 @@
-"""--record, keel replay and keel log: one rank of a job that is over, run again alone."""
+"""--record, keel replay and keel log: one rank of a job that is over, run again alone.
+
+A record begins at the last checkpoint, so a test that expects the whole run in it gives SELDOM.
+"""
 
 import ctypes
 import json
@@ -12,13 +15,11 @@ from pathlib import Path
 import pytest
 
 from cluster import Cluster, obstacle
-from harness import BUILD, KEEL, PATIENCE_SECONDS, Job, is_alive, keel, program, run
+from harness import BUILD, KEEL, PATIENCE_SECONDS, SELDOM, Job, is_alive, keel, program, run
 from steering import open_gate
 
 CRASH = program("mpich_crash")
 SEGFAULT = 128 + signal.SIGSEGV
-# A record begins at the last checkpoint, and most of these tests expect the whole run in it.
-SELDOM = "--checkpoint-every=1h"
 needs_gdb = pytest.mark.skipif(not shutil.which("gdb"), reason="gdb is not installed")
 
 

@@ -1,17 +1,14 @@
 """Transports in real ranks: in images, after restores, and after a move to another host."""
 
 import os
-from pathlib import Path
 
 import pytest
 
-from cluster import Cluster, obstacle
 from steering import assert_right, open_gate, ring, wait_at
-
-pytestmark = pytest.mark.skipif(bool(obstacle()), reason=str(obstacle()))
+from toolchain import PEERS
 
 HOSTS = ("--hosts", "one:1,two:1", "--spare=spare", "--checkpoint-every=1h")
-NEWER = Path(os.environ.get("KEEL_PEERS", Path.home() / ".cache/keel-peers"), "mpich5/lib")
+NEWER = PEERS / "mpich5/lib"
 SONAMES = {"ucx": "libucp.so.0", "ofi": "libfabric.so.1"}
 
 
@@ -24,15 +21,12 @@ def library_setting(transport, newer):
 
 @pytest.mark.parametrize("newer", [False, True])
 @pytest.mark.parametrize("transport", SONAMES)
-def test_restores_and_a_move_are_silent_and_leak_nothing(tmp_path_factory, tmp_path, transport, newer):
+def test_restores_and_a_move_are_silent_and_leak_nothing(cluster, tmp_path, transport, newer):
     env = library_setting(transport, newer)
     gates = (3, 6, 9, 12)
     program = ring(*(f"0:{gate}:gate" for gate in gates), ranks=2, size=200_000)
     descriptors = []
-    with (
-        Cluster(tmp_path_factory.mktemp("cluster"), "head", "one", "two", "spare") as cluster,
-        cluster.job(tmp_path, *HOSTS, "--transport", transport, *program, env=env) as job,
-    ):
+    with cluster.job(tmp_path, *HOSTS, "--transport", transport, *program, env=env) as job:
         for number, gate in enumerate(gates):
             wait_at(job, tmp_path, gate, 0)
             descriptors.append(len(os.listdir(f"/proc/{job.pid(1)}/fd")))
@@ -54,11 +48,8 @@ def test_restores_and_a_move_are_silent_and_leak_nothing(tmp_path_factory, tmp_p
 
 
 @pytest.mark.parametrize("transport", SONAMES)
-def test_image_of_a_rank_that_has_not_reopened_its_transport(tmp_path_factory, tmp_path, transport):
-    with (
-        Cluster(tmp_path_factory.mktemp("cluster"), "head", "one", "two", "spare") as cluster,
-        cluster.job(tmp_path, *HOSTS, "--transport", transport, *ring("0:5:gate", ranks=2)) as job,
-    ):
+def test_image_of_a_rank_that_has_not_reopened_its_transport(cluster, tmp_path, transport):
+    with cluster.job(tmp_path, *HOSTS, "--transport", transport, *ring("0:5:gate", ranks=2)) as job:
         wait_at(job, tmp_path, 5, 0)
         for count in (1, 2):
             cluster.ask(job, "checkpoint")
@@ -71,23 +62,19 @@ def test_image_of_a_rank_that_has_not_reopened_its_transport(tmp_path_factory, t
 
 
 @pytest.mark.parametrize("transport", SONAMES)
-def test_last_messages_leave_before_a_rank_quits(tmp_path_factory, tmp_path, transport):
+def test_last_messages_leave_before_a_rank_quits(cluster, tmp_path, transport):
     """With no step, nearly all connections are made in MPI_Finalize, and _exit does not park."""
     words = ("--hosts=one,two,spare", "--transport", transport, *ring("all:final:quit=0", ranks=5, steps=0))
-    with Cluster(tmp_path_factory.mktemp("cluster"), "head", "one", "two", "spare") as cluster:
-        cluster.run("two", "sh", "-c", "tc qdisc add dev eth0 root tbf rate 100kbit burst 1600 limit 64k")
-        with cluster.job(tmp_path, "--protect=none", *words) as job:
-            assert_right(job.finish().stdout, ranks=5, steps=0)
+    cluster.run("two", "sh", "-c", "tc qdisc add dev eth0 root tbf rate 100kbit burst 1600 limit 64k")
+    with cluster.job(tmp_path, "--protect=none", *words) as job:
+        assert_right(job.finish().stdout, ranks=5, steps=0)
 
 
 @pytest.mark.parametrize("later_checkpoint", [False, True])
 @pytest.mark.parametrize("transport", SONAMES)
-def test_rank_that_has_finished_is_restored(tmp_path_factory, tmp_path, transport, later_checkpoint):
+def test_rank_that_has_finished_is_restored(cluster, tmp_path, transport, later_checkpoint):
     """It opens its transport after the program's destructors have run."""
-    with (
-        Cluster(tmp_path_factory.mktemp("cluster"), "head", "one", "two", "spare") as cluster,
-        cluster.job(tmp_path, *HOSTS, "--transport", transport, *ring("0:final:gate", ranks=2)) as job,
-    ):
+    with cluster.job(tmp_path, *HOSTS, "--transport", transport, *ring("0:final:gate", ranks=2)) as job:
         job.wait_until(lambda: "finished" in cluster.ask(job, "status").stdout, "the end of rank 1")
         if later_checkpoint:
             cluster.ask(job, "checkpoint")
