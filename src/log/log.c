@@ -346,6 +346,7 @@ void keel_log_rewind(struct keel_log *log)
         to->repeat.ordinal = to->at ? to->opened - 1 : to->opened;
         to->repeat.mark = to->at ? to->mark : keel_segment_key(stream, to->opened);
         to->at = to->end = NULL;
+        to->distance = 0; /* either end may have moved */
     }
 }
 

@@ -171,6 +171,7 @@ void keel_checkpoint_stop(void)
 
 bool keel_checkpoint_end_other_threads(bool *any)
 {
+    keel_gate_close();
     if (atomic_exchange(&stopping, true))
         return false;
     const bool frozen = !keel_image_freeze(NULL);

@@ -31,6 +31,7 @@ static struct {
     bool owned; /* guarded by the queue */
     _Atomic uint32_t next_ticket, serving;
     _Atomic unsigned holders;
+    atomic_bool closing;
     const struct thread *_Atomic last_caller;
 } gate;
 
@@ -200,8 +201,14 @@ bool keel_gate_still(void)
     return !other_calls && atomic_load(&gate.holders) == (me.holds ? 1U : 0U);
 }
 
+void keel_gate_close(void)
+{
+    atomic_store(&gate.closing, true);
+}
+
 void keel_gate_after_fork(void)
 {
+    atomic_store(&gate.closing, false);
     me.owns = false;
     atomic_store(&gate.last_caller, NULL);
     atomic_store(&gate.holders, me.holds ? 1U : 0U);
@@ -234,21 +241,27 @@ void keel_gate_stop_if_asked(void)
     end_hold();
 }
 
-/* The last thread to get out stops the process, and holds that overlap would put that off for ever. The wait
- * is bounded, since this thread may have a lock that one of them needs. */
+static bool stillness_is_wanted(void)
+{
+    return keel_attention_is(KEEL_ATTENTION_STOP) ||
+           atomic_load_explicit(&gate.closing, memory_order_relaxed);
+}
+
+/* Stopping or parking needs a moment with no hold, which holds that follow each other would never leave. The
+ * wait is bounded, since this thread may have a lock that one of them needs. */
 static void let_others_get_out(void)
 {
     enum { MOST_NAPS = 100 };
     const struct timespec nap = keel_ns_timespec(KEEL_MS);
     const int kept_errno = errno;
-    for (int naps = 0; naps < MOST_NAPS && keel_attention_is(KEEL_ATTENTION_STOP) && is_busy(); naps++)
+    for (int naps = 0; naps < MOST_NAPS && stillness_is_wanted() && is_busy(); naps++)
         syscall(SYS_nanosleep, &nap, NULL);
     errno = kept_errno;
 }
 
 void keel_hold(void)
 {
-    if (KEEL_UNLIKELY(keel_attention_is(KEEL_ATTENTION_STOP)) && !keel_inside())
+    if (KEEL_UNLIKELY(stillness_is_wanted()) && !keel_inside())
         let_others_get_out();
     keel_gate_stop_if_asked();
     begin_hold();

@@ -73,6 +73,7 @@ bool keel_gate_is_shared(void); /* whether a second thread has ever called */
 bool keel_gate_queues_on(uintptr_t futex);
 void keel_gate_let_others_in(void);
 bool keel_gate_still(void); /* while frozen: whether no other thread was in the middle of a call or a hold */
+void keel_gate_close(void); /* the program is over: other threads wait before each hold, so as to be ended */
 void keel_gate_after_fork(void);
 void keel_gate_stop_if_asked(void); /* for a thread outside Keel; one inside gets to a checkpoint by itself */
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Result, program, run
+from harness import SELDOM, Result, program, run
 
 RANKS = 3
 # As in io_kill.c.
@@ -21,7 +21,7 @@ def test_calls_and_bad_arguments(tmp_path: Path, ranks: int, abi: str) -> None:
 
 def run_with_a_death(folder: Path, how: str, victim: int) -> tuple[Result, "array[int]"]:
     """A checkpoint just before the death would make a replay safe where a rollback is expected."""
-    words = ["--checkpoint-every=1h", "-n", RANKS, program("io_kill"), how, victim, folder / "died"]
+    words = [SELDOM, "-n", RANKS, program("io_kill"), how, victim, folder / "died"]
     result = run(folder, *words)
     assert result.named("died", rank=victim)
     return result, array("q", (folder / "data").read_bytes())

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from harness import Job, is_alive, run, wait_until
+from harness import SELDOM, Job, is_alive, run, wait_until
 from steering import (
     STEERED,
     STEPS,
@@ -56,7 +56,7 @@ def test_all_ranks_die_at_once_and_one_again(tmp_path):
 
 def test_death_during_a_replay(tmp_path):
     open_gate(tmp_path, 5)
-    with Job(tmp_path, "--checkpoint-every=1h", *ring("1:5:gate", "1:15:gate")) as job:
+    with Job(tmp_path, SELDOM, *ring("1:5:gate", "1:15:gate")) as job:
         wait_at(job, tmp_path, 15, 1)
         close_gate(tmp_path, 5)
         job.kill(1)
@@ -84,9 +84,7 @@ def test_death_inside_mpi_init_restarts_all(tmp_path):
 @pytest.mark.parametrize("place", ["send", "receive"])
 @pytest.mark.parametrize("victim", [0, 1])
 def test_death_in_the_middle_of_a_long_message(tmp_path, place, victim):
-    with Job(
-        tmp_path, "--checkpoint-every=1h", *ring(f"1:{place}:gate", ranks=2, steps=2, size=8 * MIB)
-    ) as job:
+    with Job(tmp_path, SELDOM, *ring(f"1:{place}:gate", ranks=2, steps=2, size=8 * MIB)) as job:
         wait_at(job, tmp_path, place, 1)
         job.kill(victim)
         open_gate(tmp_path, place)
@@ -130,8 +128,8 @@ def test_threads_and_timers_end_with_the_program(tmp_path):
     assert len(result.named("died")) == 1
 
 
-def test_threads_that_keep_writing_let_a_checkpoint_in(tmp_path):
-    with Job(tmp_path, *ring(*["0:5:scribble"] * 8, "0:10:gate")) as job:
+def test_threads_that_keep_writing_let_a_checkpoint_in_and_the_rank_end(tmp_path):
+    with Job(tmp_path, SELDOM, *ring(*["0:5:scribble"] * 8, "0:10:gate")) as job:
         wait_at(job, tmp_path, 10, 0)
         job.wait_until(lambda: sum(path.stat().st_size for path in tmp_path.glob("scribble.*")) == 8 * MIB)
         job.checkpoint()
@@ -179,7 +177,7 @@ def test_replay_begins_at_the_last_checkpoint(tmp_path):
 
 
 def test_divergence_means_rollback(tmp_path):
-    with Job(tmp_path, "--checkpoint-every=1h", *ring("1:5:noise", "1:10:gate")) as job:
+    with Job(tmp_path, SELDOM, *ring("1:5:noise", "1:10:gate")) as job:
         kill_at_gate(job, tmp_path, 10, 1)
         result = job.finish()
     assert ["diverged" in e["cause"] for e in result.named("rollback")] == [True]
@@ -188,7 +186,7 @@ def test_divergence_means_rollback(tmp_path):
 
 
 def test_output_that_differs_is_shown_with_a_notice(tmp_path):
-    with Job(tmp_path, "--checkpoint-every=1h", *ring("1:5:chatter", "1:10:gate")) as job:
+    with Job(tmp_path, SELDOM, *ring("1:5:chatter", "1:10:gate")) as job:
         kill_at_gate(job, tmp_path, 10, 1)
         result = job.finish()
     assert result.stderr.count("rank 1 writes other lines") == 1
@@ -248,15 +246,13 @@ def test_kills_of_a_drill_are_never_too_many(tmp_path):
 
 
 def test_five_deaths_without_progress_stop_the_job(tmp_path):
-    result = run(tmp_path, "--checkpoint-every=1h", *ring("1:5:raise=9"), status=137)
+    result = run(tmp_path, SELDOM, *ring("1:5:raise=9"), status=137)
     assert len(result.named("died")) == 5
     assert "5 times in a row" in result.stderr and "keel resume" in result.stderr
 
 
 def test_rollbacks_do_not_repeat_for_ever(tmp_path):
-    result = run(
-        tmp_path, "--protect=checkpoint", "--checkpoint-every=1h", *ring("0:5:raise=9", ranks=1), status=1
-    )
+    result = run(tmp_path, "--protect=checkpoint", SELDOM, *ring("0:5:raise=9", ranks=1), status=1)
     assert "25 rollbacks" in result.stderr
 
 
@@ -293,7 +289,7 @@ def test_standard_input_is_served_again(tmp_path, source, protect):
 
 def test_replay_reads_the_spill(tmp_path):
     words = ring("1:45:gate", ranks=2, steps=50, size=MIB)
-    with Job(tmp_path, "--log-limit=4M", "--checkpoint-every=1h", *words) as job:
+    with Job(tmp_path, "--log-limit=4M", SELDOM, *words) as job:
         wait_at(job, tmp_path, 45, 1)
         assert job.rank_status(0)["spilt_bytes"] > 32 * MIB
         job.kill(1)
@@ -313,7 +309,7 @@ def test_message_larger_than_the_log(tmp_path):
 @pytest.mark.parametrize("spill", ["0", "4M"])
 def test_cover_is_lost_and_regained(tmp_path, spill):
     words = ring("1:15:gate", "1:16:gate", ranks=2, size=MIB)
-    with Job(tmp_path, "--log-limit=8M", "--spill-limit", spill, "--checkpoint-every=1h", *words) as job:
+    with Job(tmp_path, "--log-limit=8M", "--spill-limit", spill, SELDOM, *words) as job:
         wait_at(job, tmp_path, 15, 1)
         job.kill(1)
         wait_at(job, tmp_path, 15, 1, times=2)
