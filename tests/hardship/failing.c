@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -131,12 +132,15 @@ static void answer(int listener)
     const bool fails = error && ((its_place && plan.turns_left == 1) || (plan.failed && plan.lasting));
     struct seccomp_notif_resp response = {
         .id = call.id, .error = fails ? -error : 0, .flags = fails ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE};
-    /* A call that a signal has interrupted meanwhile comes again. */
-    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response) || !error)
-        return;
-    plan.turns_left -= its_place;
-    plan.failed |= fails;
-    dprintf(plan.trace, "%s%s\n", fails ? "!" : "", place);
+    /* The line follows the answer, since a call that a signal has interrupted meanwhile comes again. The
+     * command may be over by then, so whoever reads the trace takes this lock. */
+    flock(plan.trace, LOCK_EX);
+    if (!ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response) && error) {
+        plan.turns_left -= its_place;
+        plan.failed |= fails;
+        dprintf(plan.trace, "%s%s\n", fails ? "!" : "", place);
+    }
+    flock(plan.trace, LOCK_UN);
 }
 
 /* Until no process has the filter any more. */

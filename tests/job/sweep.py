@@ -9,6 +9,7 @@ bring it to that result, if a checkpoint had been committed.
 
 import argparse
 import contextlib
+import fcntl
 import json
 import os
 import re
@@ -51,7 +52,9 @@ class Trial:
 
     @property
     def steps(self) -> list[str]:
-        return self.trace.read_text().splitlines()
+        with self.trace.open() as trace:
+            fcntl.flock(trace, fcntl.LOCK_SH)
+            return trace.read().splitlines()
 
     @property
     def struck(self) -> bool:
