@@ -2,6 +2,7 @@
 #include "scenarios.h"
 
 static char deleted[16]; /* the first letter of each value, in the order of deletion */
+static bool copying;     /* a copy that fails on one rank deletes its attributes there alone */
 
 static int copy_next_letter(MPI_Comm comm, int key, void *state, void *in, void *out, int *flag)
 {
@@ -19,7 +20,7 @@ static int note_deletion(MPI_Comm comm, int key, void *value, void *state)
         return *(int *)state;
     strncat(deleted, value, 1);
     crash_point();
-    return MPI_Barrier(comm);
+    return copying ? MPI_SUCCESS : MPI_Barrier(comm);
 }
 
 static const char *attribute(MPI_Comm comm, int key)
@@ -42,7 +43,9 @@ static void attributes_are_copied_and_deleted(void)
     CHECK_OK(MPI_Comm_set_attr(first, shifted, "ab"));
     CHECK_OK(MPI_Comm_set_attr(first, same, "s"));
     CHECK_OK(MPI_Comm_set_attr(first, local, "l"));
+    copying = true;
     CHECK_OK(MPI_Comm_dup(first, &second));
+    copying = false;
     CHECK(*attribute(second, shifted) == 'b' && *attribute(second, same) == 's' &&
           *attribute(second, local) == 'n');
 

@@ -2,16 +2,26 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/bits.h"
 #include "job/store/manifest.h"
 
-/* An installation shares bin/ and lib/ with other software. */
-#define KEEL_FILES "@(bin|lib|" KEEL_BUILD_COMMAND "|lib/libkeel*|lib/libmpi*|lib/keel|lib/keel/*)"
+/* An installation shares bin/ and lib/ with other software. fnmatch would allocate, and so could fail. */
+static bool is_keels(const char *relative)
+{
+    static const char *const names[] = {"bin", "lib", KEEL_BUILD_COMMAND, "lib/keel"};
+    static const char *const beginnings[] = {"lib/libkeel", "lib/libmpi", "lib/keel/"};
+    bool found = false;
+    for (size_t i = 0; i < KEEL_COUNT_OF(names); i++)
+        found |= strcmp(relative, names[i]) == 0;
+    for (size_t i = 0; i < KEEL_COUNT_OF(beginnings); i++)
+        found |= strncmp(relative, beginnings[i], strlen(beginnings[i])) == 0;
+    return found;
+}
 
 /* One folder being copied. */
 struct copy {
@@ -56,7 +66,7 @@ static bool copy_entry(void *context, int folder, const char *name)
     const struct copy *copy = context;
     char relative[PATH_MAX];
     int length = snprintf(relative, sizeof relative - 1, "%s%s", copy->relative, name);
-    if (length >= (int)sizeof relative - 1 || fnmatch(KEEL_FILES, relative, FNM_EXTMATCH) != 0)
+    if (length >= (int)sizeof relative - 1 || !is_keels(relative))
         return true;
 
     /* A relative link is another name of a library. An absolute one would lead out of the copy. */

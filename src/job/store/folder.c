@@ -25,7 +25,14 @@ enum {
 
 static bool is_checkpoint_file(const char *name)
 {
-    return fnmatch("[ab].@(state|commons|@(image|frames).+([0-9]))", name, FNM_EXTMATCH) == 0;
+    if ((name[0] != 'a' && name[0] != 'b') || name[1] != '.')
+        return false;
+    const char *part = name + 2, *dot = strchr(part, '.');
+    if (!dot)
+        return strcmp(part, "state") == 0 || strcmp(part, "commons") == 0;
+    const bool of_rank =
+        strncmp(part, "image.", strlen("image.")) == 0 || strncmp(part, "frames.", strlen("frames.")) == 0;
+    return of_rank && dot[1] && !dot[1 + strspn(dot + 1, "0123456789")];
 }
 
 /* What goes when the job has finished. */
