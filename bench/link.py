@@ -149,14 +149,17 @@ def hosts(rig: Rig) -> None:
 
     def row(who: Contestant, base: Contestant | None = None) -> list[str]:
         cells = [who.name]
-        for name, values in samples[who].items():
-            ratio = f"{median(values) / median(samples[base][name]):.2f}" if base else ""
-            cells += [f"{median(values):.2f}", ratio]
+        for name, best in (("latency", min), ("bandwidth", max)):
+            values = samples[who][name]
+            bare_values = samples[base or who][name]
+            ratios = f"{median(values) / median(bare_values):.2f} ({best(values) / best(bare_values):.2f})"
+            cells += [f"{median(values):.2f} ({best(values):.2f})", ratios if base else ""]
         return cells
 
     print(
         "TCP between two network namespaces with a core each. Latency is half a round trip of 8 bytes, and\n"
         "bandwidth is of 1 MiB messages in one direction. Keel has its default settings and full cover.\n"
+        "In brackets are the best rounds, in which the cores presumably lay near for all.\n"
     )
     rows = [each for who, transport in bare.items() for each in (row(who), row(mpis.pop(transport), who))]
     print_table(
