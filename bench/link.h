@@ -9,6 +9,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "require.h"
+
 enum { LONG_BYTES = 1 << 20, LINE_BYTES = 64, WINDOW = 4, SAMPLES = 9 };
 
 /* The includer's. At most WINDOW messages are started before `finish_all`, and they match in order. */
@@ -17,14 +19,6 @@ static void start_receive(void *message, size_t bytes);
 static void finish_all(void);
 
 static _Alignas(4096) char buffers[WINDOW][LONG_BYTES];
-
-static void require(int holds, const char *what)
-{
-    if (!holds) {
-        fprintf(stderr, "link: %s failed\n", what);
-        exit(EXIT_FAILURE);
-    }
-}
 
 static void transfer(int sends, int messages, size_t bytes, uint64_t serial)
 {
