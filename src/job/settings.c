@@ -48,8 +48,8 @@ const struct keel_setting keel_settings_table[] = {
      .standard = "core",
      .lasting = true,
      .help = "whether each rank gets its own share of the cores, where there are enough",
-     .details =
-         "With more ranks than cores it shares out hardware threads, and with more still binds nothing."},
+     .details = "With more ranks than cores it shares out hardware threads, and with more still it binds "
+                "nothing, but spreads the ranks evenly whenever they wait."},
 
     {.name = "--protect",
      .variable = "KEEL_PROTECT",

@@ -73,6 +73,8 @@ enum keel_status keel_process_greet(const struct keel_papers *papers, bool *stop
     keel_process.protect = message.protect;
     keel_process.crowded = message.ranks_per_core > 1;
     keel_process.shm.backing.ranks_per_core = message.ranks_per_core;
+    keel_process.homing = keel_process.crowded && message.bind;
+    keel_home_reset();
     keel_process.caught_up = false;
     keel_process.networked = message.networked;
     keel_process.uses_network |= message.networked;

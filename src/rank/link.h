@@ -73,6 +73,7 @@ struct keel_link_message {
     int32_t aggregators;              /* WELCOME: how many of the arena's ranks, the last, are those */
     uint32_t ranks_per_core;          /* WELCOME: on this host, rounded up */
     bool protect;                     /* WELCOME: the job takes checkpoints */
+    bool bind;                        /* WELCOME: Keel may choose the cores of the ranks */
     bool stop_now;                    /* WELCOME: stop for the first checkpoint straight after CAUGHT_UP */
     bool networked;                   /* WELCOME: some rank is on another host */
     bool alone;                       /* WELCOME: from keel replay, and the last message; see alone.c */

@@ -31,6 +31,7 @@ struct keel_process {
     bool joined, forked;
     bool alone; /* under keel replay */
     bool protect, crowded;
+    bool homing;    /* see home.c */
     bool caught_up; /* and the agent has been told */
     bool may_exit, parked;
     unsigned open_interfaces;
@@ -84,6 +85,10 @@ struct keel_idleness {
 };
 void keel_idle(struct keel_idleness *idleness);
 void keel_rouse(struct keel_idleness *idleness);
+
+/* home.c */
+void keel_home_reset(void);
+void keel_home_return(uint64_t now_ns); /* for a rank that waits on a crowded host */
 
 /* stall/. A wait with no timeout calls the first each time round once it has begun to sleep, with `ready`
  * NULL if `argument` is a request. */

@@ -80,6 +80,8 @@ void keel_idle(struct keel_idleness *idleness)
         idleness->since_ns = now_ns;
         if (keel_process.caught_up && !keel_process.crowded)
             keel_log_prepare(&keel_process.engine.log);
+        if (keel_process.homing)
+            keel_home_return(now_ns);
     }
     if (now_ns - idleness->since_ns < (keel_process.crowded ? CROWDED_YIELD_NS : YIELD_NS))
         sched_yield();

@@ -65,6 +65,7 @@ static void welcome(struct keel_connection *connection, struct keel_seat *seat)
                                         .protect = agent->config.protect,
                                         .stop_now = agent->stop_now,
                                         .ranks_per_core = agent->binding.ranks_per_core,
+                                        .bind = agent->config.bind,
                                         .networked = agent->local_ranks < agent->config.ranks};
     snprintf(message.interface, sizeof message.interface, "%s", agent->interface);
     snprintf(message.text, sizeof message.text, "%s", agent->config.transport ? agent->config.transport : "");
