@@ -11,7 +11,7 @@
 #include <time.h>
 
 #include "base/prefetch.h"
-#include "datatype/uncached.c" // NOLINT(bugprone-suspicious-include)
+#include "datatype/cold.c" // NOLINT(bugprone-suspicious-include)
 #include "pair.h"
 
 enum { PIECE_BYTES = 8 << 10, MOST_BYTES = 256 << 10, RING_BYTES = 2 << 20, LOG_BYTES = 128 << 20 };

@@ -61,6 +61,9 @@ static inline void keel_data_unpack(const struct keel_data *data, size_t offset,
 /* As memcpy, but leaves the bytes in memory and not in this core's cache. */
 void keel_copy_uncached(void *to, const void *from, size_t bytes);
 
+/* As memcpy, for a destination that is not in this core's cache. It may fetch what follows that too. */
+void keel_copy_to_cold(void *to, const void *from, size_t bytes);
+
 /* Copies as many packed bytes as both hold. The two must not overlap. */
 void keel_data_copy(const struct keel_data *to, const struct keel_data *from);
 

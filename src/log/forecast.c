@@ -5,7 +5,9 @@ void keel_forecast_distance(struct keel_log *log, int channel)
     const struct keel_arena *arena = log->shelf.arena;
     struct keel_stream *to = &log->streams[channel];
     const _Atomic uint64_t *credit = &keel_arena_head(arena, log->rank, channel)->read;
-    const bool slow = arena->ops->comes_slowly && arena->ops->comes_slowly(arena->context, credit);
+    if (!arena->ops->comes_slowly)
+        return;
+    const bool slow = arena->ops->comes_slowly(arena->context, credit);
     const uint64_t read = atomic_load_explicit(credit, memory_order_relaxed);
     if (read == to->sampled_read)
         return;

@@ -75,7 +75,18 @@ static bool comes_slowly(void *context, const _Atomic uint64_t *word)
     return clock_ns < SLOW_CLOCK_NS && load_ns > clock_ns + DISTANT_LINE_NS;
 }
 
-static const struct keel_arena_ops shm_ops = {.back = back, .wake = wake, .comes_slowly = comes_slowly};
+/* On Intel's mesh a line takes as long as between two of AMD's dies, but the cores share a cache, and it
+ * comes no faster by way of memory. */
+static const struct keel_arena_ops *operations(void)
+{
+    static const struct keel_arena_ops plain = {.back = back, .wake = wake};
+    static const struct keel_arena_ops timed = {.back = back, .wake = wake, .comes_slowly = comes_slowly};
+#if defined(__x86_64__)
+    if (__builtin_cpu_is("intel"))
+        return &plain;
+#endif
+    return &timed;
+}
 
 void keel_shm_sleep(struct keel_bell *bell, uint64_t timeout_ns)
 {
@@ -119,7 +130,7 @@ static char *reserve(size_t bytes)
 static enum keel_status map(struct keel_shm *shm, int protection, struct keel_error *why)
 {
     struct keel_arena *arena = &shm->arena;
-    arena->ops = &shm_ops;
+    arena->ops = operations();
     arena->context = shm;
     if (!arena->base)
         arena->base = reserve(arena->bytes);

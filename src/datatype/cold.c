@@ -1,7 +1,8 @@
-/* Packing straight to memory, past the writer's cache. */
+/* Copying into memory that is not in the writer's cache, such as a log. */
 #include <stdint.h>
 
 #include "base/bits.h"
+#include "base/prefetch.h"
 #include "datatype/data.h"
 
 #if defined(__x86_64__)
@@ -35,9 +36,38 @@ void keel_copy_uncached(void *to, const void *from, size_t bytes)
     memcpy(to, from, lead);
 }
 
+enum { AHEAD_BYTES = 2048 };
+
+__attribute__((target("avx2"))) static void copy_fetching_ahead(char *to, const char *from, size_t bytes)
+{
+    const size_t lead = keel_min(-(uintptr_t)to % KEEL_LINE_BYTES, bytes);
+    size_t at = lead;
+    for (; at + KEEL_LINE_BYTES <= bytes; at += KEEL_LINE_BYTES) {
+        keel_prefetch_for_writing(to + at + AHEAD_BYTES);
+        _mm256_store_si256((void *)(to + at), _mm256_loadu_si256((const void *)(from + at)));
+        _mm256_store_si256((void *)(to + at + 32), _mm256_loadu_si256((const void *)(from + at + 32)));
+    }
+    memcpy(to + at, from + at, bytes - at);
+    memcpy(to, from, lead);
+}
+
+/* Intel's string instruction, which memcpy uses, is a sixth slower into such memory. AMD's is not. */
+void keel_copy_to_cold(void *to, const void *from, size_t bytes)
+{
+    if (bytes >= 2 * AHEAD_BYTES && __builtin_cpu_is("intel") && __builtin_cpu_supports("avx2"))
+        copy_fetching_ahead(to, from, bytes);
+    else
+        memcpy(to, from, bytes);
+}
+
 #else
 
 void keel_copy_uncached(void *to, const void *from, size_t bytes)
+{
+    memcpy(to, from, bytes);
+}
+
+void keel_copy_to_cold(void *to, const void *from, size_t bytes)
 {
     memcpy(to, from, bytes);
 }
