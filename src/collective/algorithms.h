@@ -63,6 +63,12 @@ void keel_plan_deal_blocks(struct keel_plan *plan);
 void keel_plan_exchange_blocks(struct keel_plan *plan, const struct keel_blocks *send,
                                const struct keel_blocks *recv);
 
+/* Then data that a member sends to several others at once is logged once. */
+static inline bool keel_plan_is_on_one_host(const struct keel_plan *plan)
+{
+    return plan->placement <= KEEL_CROWDED && !plan->remote_size;
+}
+
 /* Where ranks share cores, a wait costs a turn of all the others, so the fewest rounds win. */
 static inline bool keel_plan_is_crowded(const struct keel_plan *plan)
 {

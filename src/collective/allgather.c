@@ -1,4 +1,5 @@
-/* Allgather: pairwise in a small team; else Bruck's doubling for short blocks, and a ring for long. */
+/* Allgather: pairwise in a small team; else Bruck's doubling for short blocks, and for long ones pairwise on
+ * one host and a ring between several. */
 #include "base/bits.h"
 #include "collective/algorithms.h"
 
@@ -46,15 +47,27 @@ static void allgather_ring(struct keel_plan *plan, struct keel_data mine)
     }
 }
 
+static void allgather_pairwise(struct keel_plan *plan, struct keel_data mine)
+{
+    const int sharers = keel_plan_is_on_one_host(plan) ? plan->size - 1 : 1;
+    for (int turn = 1; turn < plan->size; turn++) {
+        const int from = keel_plan_around(plan, -turn);
+        keel_plan_spread(plan, keel_plan_around(plan, turn), mine, sharers);
+        keel_plan_recv(plan, from, keel_block(&plan->collective.recv, from));
+        keel_plan_pace(plan, turn - 1);
+    }
+}
+
 void keel_plan_allgather(struct keel_plan *plan)
 {
     const struct keel_blocks *all = &plan->collective.recv;
     bool in_place = keel_plan_has(plan, KEEL_IN_PLACE);
     struct keel_data mine = in_place ? keel_block(all, plan->rank) : plan->collective.send.first;
-    if (plan->size <= KEEL_SMALL_TEAM)
-        keel_plan_exchange_blocks(plan, &(struct keel_blocks){.first = mine}, all);
-    else if (run_bytes(plan, 0, plan->size) <= (size_t)plan->size * MOST_DOUBLED_BLOCK_BYTES)
+    if (plan->size > KEEL_SMALL_TEAM &&
+        run_bytes(plan, 0, plan->size) <= (size_t)plan->size * MOST_DOUBLED_BLOCK_BYTES)
         allgather_doubling(plan, mine);
+    else if (plan->size <= KEEL_SMALL_TEAM || keel_plan_is_on_one_host(plan))
+        allgather_pairwise(plan, mine);
     else
         allgather_ring(plan, mine);
     if (!in_place)

@@ -2,6 +2,7 @@
 #include "base/bits.h"
 #include "collective/algorithms.h"
 
+#define LEAST_FLAT_BYTES (256 * KEEL_KIB)
 #define LEAST_SCATTERED_PART_BYTES (32 * KEEL_KIB)
 
 static void barrier_disseminated(struct keel_plan *plan, struct keel_circle circle)
@@ -89,7 +90,27 @@ static void bcast_scattered(struct keel_plan *plan, struct keel_circle circle, i
         keel_plan_unstage(plan, data, whole.base);
 }
 
-static void bcast_in(struct keel_plan *plan, struct keel_circle circle, int root, struct keel_data data)
+/* Within a host, a tree with many children to a member, who logs the message once for all of them. A long
+ * one comes straight from the root, since each further receiver costs that next to nothing. */
+static void bcast_spread(struct keel_plan *plan, struct keel_circle circle, int root, struct keel_data data)
+{
+    const int64_t radix = data.bytes >= LEAST_FLAT_BYTES ? keel_max(circle.size, 2) : KEEL_SMALL_TEAM;
+    const int distance = (circle.place + circle.size - root) % circle.size;
+    int64_t span = 1;
+    int children = 0;
+    for (; span < circle.size && distance % (span * radix) == 0; span *= radix)
+        children += (int)keel_min(radix - 1, (circle.size - 1 - distance) / span);
+    if (distance) {
+        keel_plan_recv(plan, keel_circle_around(circle, -(int)(distance % (span * radix))), data);
+        keel_plan_fence(plan);
+    }
+    for (span /= radix; span; span /= radix)
+        for (int64_t hop = span; hop < span * radix && distance + hop < circle.size; hop += span)
+            keel_plan_spread(plan, keel_circle_around(circle, (int)hop), data, children);
+}
+
+static void bcast_between_hosts(struct keel_plan *plan, struct keel_circle circle, int root,
+                                struct keel_data data)
 {
     if (circle.size > KEEL_SMALL_TEAM && data.bytes >= (size_t)circle.size * LEAST_SCATTERED_PART_BYTES)
         bcast_scattered(plan, circle, root, data);
@@ -104,17 +125,19 @@ static void bcast_by_clusters(struct keel_plan *plan, int root, struct keel_data
     struct keel_circle cluster = keel_circle_of_cluster(plan);
     int leader = keel_circle_around(leaders, 0);
     if (plan->rank == leader)
-        bcast_in(plan, leaders, leaders.guest_place, data);
+        bcast_between_hosts(plan, leaders, leaders.guest_place, data);
     keel_plan_fence(plan);
-    bcast_in(plan, cluster, leader - cluster.first, data);
+    bcast_spread(plan, cluster, leader - cluster.first, data);
 }
 
 void keel_plan_bcast_from(struct keel_plan *plan, int root, struct keel_data data)
 {
     if (keel_plan_is_clustered(plan))
         bcast_by_clusters(plan, root, data);
+    else if (plan->placement == KEEL_SCATTERED)
+        bcast_between_hosts(plan, keel_circle_of_all(plan), root, data);
     else
-        bcast_in(plan, keel_circle_of_all(plan), root, data);
+        bcast_spread(plan, keel_circle_of_all(plan), root, data);
 }
 
 void keel_plan_bcast(struct keel_plan *plan)

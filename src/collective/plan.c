@@ -7,6 +7,7 @@
 #include "base/bits.h"
 #include "collective/algorithms.h"
 
+#define LEAST_SAVED_BYTES (128 * KEEL_KIB)
 #define MOST_CACHED_PLAN_BYTES (4 * KEEL_MIB)
 
 enum { FIRST_STEP_ROOM = 16, TURNS_IN_FLIGHT = 16, LEAST_FOLDED_BYTES = 1024 };
@@ -35,6 +36,13 @@ static void add_message(struct keel_plan *plan, struct keel_step step)
 void keel_plan_send(struct keel_plan *plan, int peer, struct keel_data data)
 {
     add_message(plan, (struct keel_step){.kind = KEEL_STEP_SEND, .peer = peer, .data = data});
+}
+
+/* Waiting for the receives pays if it saves as much as one shared segment takes. */
+void keel_plan_spread(struct keel_plan *plan, int peer, struct keel_data data, int receivers)
+{
+    const bool pays = data.bytes * (size_t)(receivers - 1) >= LEAST_SAVED_BYTES;
+    add_message(plan, (struct keel_step){.kind = KEEL_STEP_SEND, .peer = peer, .data = data, .spread = pays});
 }
 
 void keel_plan_recv(struct keel_plan *plan, int peer, struct keel_data data)

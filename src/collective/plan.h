@@ -23,6 +23,7 @@ struct keel_step {
     int peer;              /* local members come first, then remote ones */
     struct keel_data data; /* what is sent, or where the result goes */
     union {
+        bool spread; /* a send's: see KEEL_SEND_SPREAD */
         struct keel_data from;
         struct {
             const void *left, *right;
@@ -128,6 +129,9 @@ void keel_plan_recv(struct keel_plan *plan, int peer, struct keel_data data);
 void keel_plan_fence(struct keel_plan *plan);
 void keel_plan_copy(struct keel_plan *plan, struct keel_data to, struct keel_data from);
 void keel_plan_combine(struct keel_plan *plan, void *out, const void *left, const void *right, size_t bytes);
+
+/* A send of data that goes to this many members of this host in a row, with no fence between them. */
+void keel_plan_spread(struct keel_plan *plan, int peer, struct keel_data data, int receivers);
 
 /* Receives a peer's value, fences, and combines it with `own`, on the side that the peer's rank says. `out`
  * may be `own`, and the message then passes through `spare`. `is_sent` says that a send of `own` is in

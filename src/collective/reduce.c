@@ -93,34 +93,59 @@ static void double_among_leaves(struct keel_plan *plan, struct partial *partial,
     settle(plan, partial);
 }
 
-/* Reduce-scatter by halving what each leaf works on, then allgather by the same way back. */
-static void halve_among_leaves(struct keel_plan *plan, struct partial partial, struct keel_tree tree,
-                               int leaf)
+/* Where in the whole a leaf works after so many halvings. */
+struct part {
+    size_t at, bytes;
+};
+
+static struct part part_after(const struct keel_plan *plan, size_t whole_bytes, int leaf, int halvings)
 {
-    enum { MOST_ROUNDS = 31 };
-    size_t element_bytes = plan->collective.combiner.element_bytes;
-    struct keel_data kept[MOST_ROUNDS];
-    struct keel_data given[MOST_ROUNDS];
-    int round = 0;
-    for (; 1 << round < tree.leaves; round++) {
-        int peer = keel_tree_member(tree, leaf ^ 1 << round);
-        size_t lower_bytes = partial.bytes / element_bytes / 2 * element_bytes;
-        bool keeps_lower = plan->rank < peer;
-        size_t kept_at = keeps_lower ? 0 : lower_bytes;
-        size_t given_at = keeps_lower ? lower_bytes : 0;
-        size_t kept_bytes = keeps_lower ? lower_bytes : partial.bytes - lower_bytes;
-        kept[round] = keel_data_bytes(partial.out + kept_at, kept_bytes);
-        given[round] = keel_data_bytes(partial.out + given_at, partial.bytes - kept_bytes);
-        keel_plan_send(plan, peer, keel_data_bytes(partial.value + given_at, given[round].bytes));
-        partial = (struct partial){partial.value + kept_at, partial.out + kept_at, partial.spare, kept_bytes};
-        absorb(plan, &partial, peer, false);
+    const size_t element_bytes = plan->collective.combiner.element_bytes;
+    struct part part = {0, whole_bytes};
+    for (int round = 0; round < halvings; round++) {
+        const size_t lower_bytes = part.bytes / element_bytes / 2 * element_bytes;
+        part = leaf >> round & 1 ? (struct part){part.at + lower_bytes, part.bytes - lower_bytes}
+                                 : (struct part){part.at, lower_bytes};
     }
-    while (round--) {
-        int peer = keel_tree_member(tree, leaf ^ 1 << round);
-        keel_plan_send(plan, peer, kept[round]);
-        keel_plan_recv(plan, peer, given[round]);
+    return part;
+}
+
+static struct keel_data data_of(const char *whole, struct part part)
+{
+    return keel_data_bytes(whole + part.at, part.bytes);
+}
+
+/* Undoes `rounds` halvings. On one host it undoes several at a time, since a part is then logged once. */
+static void gather_parts(struct keel_plan *plan, const struct partial *whole, struct keel_tree tree, int leaf,
+                         int rounds)
+{
+    enum { ROUNDS_AT_ONCE = 3 };
+    for (int step; rounds; rounds -= step) {
+        step = (int)keel_min(rounds, keel_plan_is_on_one_host(plan) ? ROUNDS_AT_ONCE : 1);
+        const struct keel_data own = data_of(whole->out, part_after(plan, whole->bytes, leaf, rounds));
+        const int partners = (1 << step) - 1;
+        for (int turn = 1; turn <= partners; turn++) {
+            const int other = leaf ^ turn << (rounds - step), peer = keel_tree_member(tree, other);
+            keel_plan_spread(plan, peer, own, partners);
+            keel_plan_recv(plan, peer, data_of(whole->out, part_after(plan, whole->bytes, other, rounds)));
+        }
         keel_plan_fence(plan);
     }
+}
+
+/* Reduce-scatter by halving what each leaf works on, then allgather by the same way back. */
+static void halve_among_leaves(struct keel_plan *plan, const struct partial *whole, struct keel_tree tree,
+                               int leaf)
+{
+    const char *value = whole->value;
+    int round = 0;
+    for (; 1 << round < tree.leaves; round++, value = whole->out) {
+        const int other = leaf ^ 1 << round, peer = keel_tree_member(tree, other);
+        const struct part kept = part_after(plan, whole->bytes, leaf, round + 1);
+        keel_plan_send(plan, peer, data_of(value, part_after(plan, whole->bytes, other, round + 1)));
+        keel_plan_absorb(plan, peer, data_of(whole->out, kept), value + kept.at, whole->spare, false);
+    }
+    gather_parts(plan, whole, tree, leaf, round);
 }
 
 /* The second member of a pair hands its operand to the first, and sits out until the result is known. */
@@ -138,7 +163,7 @@ static void allreduce_among_leaves(struct keel_plan *plan, struct partial *parti
     if (leaf < tree.pairs)
         absorb(plan, partial, plan->rank + 1, false);
     if (tree.leaves > 2 && partial->bytes >= LEAST_HALVED_BYTES)
-        halve_among_leaves(plan, *partial, tree, leaf);
+        halve_among_leaves(plan, partial, tree, leaf);
     else
         double_among_leaves(plan, partial, tree, leaf);
     if (leaf < tree.pairs)
@@ -178,10 +203,12 @@ void keel_plan_allreduce_by_star(struct keel_plan *plan, char *out, const char *
 }
 
 /* Between clusters the trees send less, since their lower levels stay within one. Two members send no less by
- * shares, and gain only in that the pieces of a long allreduce stay in cache. */
+ * shares, and gain only in that the pieces of a long allreduce stay in cache. Members that share a
+ * core keep nothing in cache, so they do better by halving, which combines straight from the log. */
 static bool shares_pay(const struct keel_plan *plan, int root, size_t bytes)
 {
     if (plan->size == 1 || keel_plan_is_clustered(plan) ||
+        (keel_plan_is_crowded(plan) && root == KEEL_EVERYONE) ||
         (plan->size == 2 && (root != KEEL_EVERYONE || bytes <= MOST_SWAPPED_BYTES)))
         return false;
     return bytes / (size_t)plan->size >= keel_max(LEAST_SHARE_BYTES, plan->collective.combiner.element_bytes);

@@ -32,7 +32,8 @@ static inline enum keel_post post(const struct keel_plan *plan, const struct kee
         return keel_engine_recv(engine, request, route.envelope, data);
     if (keel_engine_send_now(engine, route.job_rank, route.envelope, data))
         return KEEL_POST_DONE;
-    return keel_engine_send(engine, request, route.job_rank, route.envelope, data, KEEL_SEND_STANDARD);
+    return keel_engine_send(engine, request, route.job_rank, route.envelope, data,
+                            step->spread ? KEEL_SEND_SPREAD : KEEL_SEND_STANDARD);
 }
 
 static inline void check_size(struct keel_plan *plan, const struct keel_step *step, size_t bytes)

@@ -118,7 +118,9 @@ void keel_plan_reduce_by_shares(struct keel_plan *plan, int root, char *out, con
         for (int turn = 1; turn < plan->size; turn++) {
             int to = keel_plan_around(plan, turn);
             int from = keel_plan_around(plan, -turn);
-            if (result.bytes && (root == KEEL_EVERYONE || root == to))
+            if (result.bytes && root == KEEL_EVERYONE && keel_plan_is_on_one_host(plan))
+                keel_plan_spread(plan, to, result, plan->size - 1);
+            else if (result.bytes && (root == KEEL_EVERYONE || root == to))
                 keel_plan_send(plan, to, result);
             if (gets_result && piece_of(&shares, out, from).bytes)
                 keel_plan_recv(plan, from, piece_of(&shares, out, from));

@@ -20,6 +20,9 @@ enum keel_send_mode {
     KEEL_SEND_STANDARD,    /* complete once logged; a long message waits for its receive first */
     KEEL_SEND_SYNCHRONOUS, /* complete once logged and matched */
     KEEL_SEND_READY,       /* complete once logged; the receive has been posted, so no length waits for it */
+    /* As STANDARD, for data that goes to several ranks at once. It waits for its receive from a shorter
+     * length on, since only such messages are logged once for all (fan.h). */
+    KEEL_SEND_SPREAD,
 };
 
 /* `peer` is a rank of the job. Messages from one rank to another are matched in the order posted. */

@@ -39,6 +39,7 @@ enum {
      * gets longer ones: this, or half of it. Four fill a large segment. */
     KEEL_LONG_PIECE_BYTES = 32640,
     KEEL_EAGER_BYTES = 64 * 1024,
+    KEEL_LEAST_SHARED_BYTES = 16 * 1024, /* less is not worth a large segment of its own */
     KEEL_FRAME_MAX_BODY = KEEL_PIECE_LEAD_BYTES + KEEL_LONG_PIECE_BYTES,
 };
 

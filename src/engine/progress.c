@@ -16,6 +16,7 @@ enum keel_status keel_engine_init(struct keel_engine *engine, const struct keel_
     keel_matcher_init(&engine->matcher);
     keel_list_init(&engine->finished);
     keel_list_init(&engine->stalled);
+    keel_list_init(&engine->fans);
     keel_list_init(&engine->spare_messages);
     engine->peers = calloc((size_t)arena->ranks, sizeof *engine->peers);
     engine->polled = calloc((size_t)arena->ranks, sizeof *engine->polled);
@@ -46,6 +47,7 @@ void keel_engine_fini(struct keel_engine *engine)
         keel_engine_drop_notices(KEEL_CONTAINER_OF(link, struct keel_peer, stalled_link));
     KEEL_LIST_EACH(link, &engine->spare_messages)
         free(KEEL_CONTAINER_OF(link, struct keel_message, link));
+    keel_fans_free(&engine->fans);
     keel_matcher_fini(&engine->matcher);
     keel_log_fini(&engine->log);
     free(engine->tickets.slots);
@@ -107,7 +109,7 @@ static bool find_room(struct keel_engine *engine, struct keel_input *input)
     KEEL_LIST_EACH(link, &engine->stalled) {
         const struct keel_peer *peer = KEEL_CONTAINER_OF(link, struct keel_peer, stalled_link);
         const int rank = (int)(peer - engine->peers);
-        if (keel_log_reserve(&engine->log, rank, keel_engine_next_frame_bytes(peer), KEEL_CHANNEL_UNIT)) {
+        if (keel_engine_may_resume(engine, rank)) {
             *input = (struct keel_input){.kind = KEEL_INPUT_RESUME, .peer = rank};
             return true;
         }

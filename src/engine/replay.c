@@ -7,6 +7,7 @@ void keel_engine_rewind(struct keel_engine *engine, const void *spill, size_t sp
     engine->log.shelf.spill_bytes = spill_bytes;
     keel_log_rewind(&engine->log);
     keel_journal_rewind(&engine->journal);
+    keel_fans_forget(&engine->fans);
     /* After a rollback, ranks may be on other hosts than they were. */
     for (int rank = 0; rank < engine->log.shelf.arena->ranks; rank++) {
         struct keel_peer *peer = &engine->peers[rank];
@@ -66,8 +67,11 @@ static struct keel_cursor *logged(struct keel_engine *engine, int rank)
  * shows when the logged frame is never repeated, or the journal does not resume the send. */
 struct keel_record *keel_engine_repeat_open(struct keel_engine *engine, int rank)
 {
-    const struct keel_record *frame = keel_cursor_peek(logged(engine, rank), &engine->log.shelf);
-    return frame && frame->stamp == (uint32_t)engine->journal.tick ? engine->repeat : NULL;
+    struct keel_cursor *cursor = logged(engine, rank);
+    return keel_cursor_peek(cursor, &engine->log.shelf) &&
+                   keel_cursor_stamp(cursor, engine->log.shelf.arena) == (uint32_t)engine->journal.tick
+               ? engine->repeat
+               : NULL;
 }
 
 void keel_engine_repeat_close(struct keel_engine *engine, int rank, size_t body_bytes,

@@ -17,6 +17,7 @@ struct keel_envelope {
     int32_t tag;      /* not negative */
 };
 
+struct keel_fan;
 struct keel_request;
 
 /* Runs inside keel_engine_progress. It may post, and may free or reuse the request, but not wait. */
@@ -38,8 +39,10 @@ struct keel_request {
     /* The engine's own. */
     uint8_t state;
     uint8_t next_frame;
+    bool offered; /* a send whose bulk follows the answer */
     uint64_t ticket;
     size_t offset;
+    struct keel_fan *fan; /* of a send, or NULL */
     struct keel_link link;
 };
 

@@ -3,6 +3,7 @@
 #define KEEL_ENGINE_STATE_H
 
 #include "engine/engine.h"
+#include "engine/fan.h"
 #include "engine/frame.h"
 #include "engine/match.h"
 #include "engine/wire.h"
@@ -45,6 +46,7 @@ struct keel_tickets {
         uint32_t next_free;
     } * slots;
     uint32_t count, free;
+    uint32_t last_offer; /* the ticket of the latest offer, until it is answered; else 0 */
 };
 
 struct keel_engine {
@@ -55,6 +57,7 @@ struct keel_engine {
     struct keel_link finished; /* requests whose callbacks are due */
     struct keel_link stalled;  /* peers */
     struct keel_tickets tickets;
+    struct keel_link fans;
     struct keel_link spare_messages;
     size_t roomy_messages; /* spare or in use */
 
@@ -76,7 +79,7 @@ struct keel_engine {
      (void)((engine)->failure.status || keel_fail(&(engine)->failure, __VA_ARGS__)))
 
 /* send.c */
-size_t keel_engine_next_frame_bytes(const struct keel_peer *peer);
+bool keel_engine_may_resume(struct keel_engine *engine, int rank);
 void keel_engine_resume(struct keel_engine *engine, int rank);
 void keel_engine_notify(struct keel_engine *engine, int rank, enum keel_frame_kind kind, uint64_t ticket);
 void keel_engine_take_answer(struct keel_engine *engine, int rank, enum keel_frame_kind kind,

@@ -43,8 +43,8 @@ static enum keel_status append(void *context, uint64_t unused_offset, const void
     return out->file.write(out->file.context, out->end - size, bytes, size, why);
 }
 
-static enum keel_status write_past(struct keel_shelf *shelf, int rank, int stream, struct appender *out,
-                                   struct keel_error *why)
+static enum keel_status write_past(struct keel_keeper *keeper, struct keel_shelf *shelf, int rank, int stream,
+                                   struct appender *out, struct keel_error *why)
 {
     const struct keel_arena *arena = shelf->arena;
     struct keel_stream_head *head = keel_arena_head(arena, rank, stream);
@@ -55,7 +55,11 @@ static enum keel_status write_past(struct keel_shelf *shelf, int rank, int strea
     for (; cursor.ordinal < head->read && !status; cursor.ordinal++) {
         cursor.at = NULL;
         cursor.mark = keel_segment_key(stream, cursor.ordinal);
-        if (!keel_cursor_pin(&cursor, shelf))
+        cursor.bias = 0;
+        const void *segment = keel_cursor_pin(&cursor, shelf) ? cursor.at : NULL;
+        if (segment && cursor.slot != KEEL_NO_SLOT)
+            segment = keel_alias_unfold(arena, rank, cursor.slot, &keeper->unfolded);
+        if (!segment)
             return keel_fail(why, KEEL_ERR_CORRUPT, "a part of the log of rank %d is missing", rank);
         const struct keel_slot *slot =
             cursor.slot == KEEL_NO_SLOT ? NULL : keel_arena_slot(arena, rank, cursor.slot);
@@ -64,7 +68,7 @@ static enum keel_status write_past(struct keel_shelf *shelf, int rank, int strea
         cursor.slot = slot ? slot->next : KEEL_NO_SLOT;
         status = append(out, 0, &used, sizeof used, why);
         if (!status)
-            status = append(out, 0, cursor.at, used, why);
+            status = append(out, 0, segment, used, why);
     }
     /* The first unread segment is saved from here on, and a replay needs what was taken from it too. */
     head->read_offset = past.segments ? 0 : (uint32_t)past.first_offset;
@@ -82,7 +86,7 @@ enum keel_status keel_archive_write(struct keel_keeper *keeper, struct keel_shel
     enum keel_status status = append(&out, 0, &heading, sizeof heading, why);
     for (int stream = 0; stream < keel_arena_streams(arena) && !status; stream++)
         if (keel_arena_head(arena, rank, stream)->opened)
-            status = write_past(&shelf, rank, stream, &out, why);
+            status = write_past(keeper, &shelf, rank, stream, &out, why);
     return status ? status : keel_keeper_save(keeper, rank, (struct keel_sink){append, &out}, why);
 }
 

@@ -17,16 +17,18 @@
 #define KEEL_LOG_LEAST_BYTES KEEL_MIB
 #define KEEL_LOG_WORTH_TRIMMING_BYTES (32 * KEEL_MIB) /* a smaller log is cheaper to keep */
 #define KEEL_LOG_STOPPING_BYTES (3 * KEEL_MIB) /* what a log may take between its alarm and a checkpoint */
+#define KEEL_LARGE_SLOT_BYTES (128 * KEEL_KIB)
 #define KEEL_NO_SLOT UINT32_MAX
 
 enum { KEEL_MAX_RANKS = 1 << 20 };
 
-/* A slot is the place of a segment. Quiet streams use small ones, so that they cost little. */
-enum keel_slot_size { KEEL_SLOT_LARGE, KEEL_SLOT_SMALL, KEEL_SLOT_SIZES };
+/* A slot is the place of a segment. Quiet streams use small ones, so that they cost little. An alias has no
+ * memory: its segment is the one in a large slot, which another channel has had first (alias.h). */
+enum keel_slot_size { KEEL_SLOT_LARGE, KEEL_SLOT_SMALL, KEEL_SLOT_ALIAS, KEEL_SLOT_SIZES };
 
 static inline size_t keel_slot_bytes(enum keel_slot_size size)
 {
-    return size == KEEL_SLOT_LARGE ? 128 * KEEL_KIB : 4 * KEEL_KIB;
+    return size == KEEL_SLOT_LARGE ? KEEL_LARGE_SLOT_BYTES : size == KEEL_SLOT_SMALL ? 4 * KEEL_KIB : 0;
 }
 
 /* Streams 0 to ranks - 1 are the channels; these follow. */
@@ -78,6 +80,11 @@ struct keel_slot {
     _Atomic uint64_t identity; /* of the segment in it, or 0 */
     _Atomic uint32_t next;     /* a hint at the slot of the stream's next segment */
     uint32_t used_bytes;       /* with the seal; set just before that */
+    union {
+        _Atomic uint32_t holders; /* the segments that keep it from being reused: its own, and its aliases */
+        uint32_t original;        /* of an alias: the large slot */
+    };
+    uint32_t stamp; /* of an alias: that of all its frames */
 };
 
 /* In the spill, each segment's bytes follow one of these. */
@@ -107,7 +114,7 @@ struct keel_arena {
     const struct keel_arena_ops *ops;
     void *context;
 
-    uint32_t slots[KEEL_SLOT_SIZES]; /* in each log; the large ones are numbered first */
+    uint32_t slots[KEEL_SLOT_SIZES]; /* in each log; numbered in the order of the sizes */
     size_t whereabouts_offset;
     size_t tables_offset, tables_bytes, heads_offset, slots_offset;
     size_t segments_offset, segments_bytes;
@@ -116,7 +123,8 @@ struct keel_arena {
 /* Works out the sizes and offsets. The caller then sets `base`, to zeroed memory aligned for huge pages. */
 void keel_arena_measure(struct keel_arena *arena, struct keel_shape shape);
 
-/* The slot that holds a segment, or KEEL_NO_SLOT. `hint` may be anything. */
+/* The slot that holds a segment, or KEEL_NO_SLOT. `hint` may be anything; it helps if it is
+ * that slot, or the one of the segment before. */
 uint32_t keel_arena_find(const struct keel_arena *arena, int owner, int stream, uint64_t ordinal,
                          uint32_t hint);
 
@@ -175,16 +183,22 @@ static inline struct keel_slot *keel_arena_slot(const struct keel_arena *arena, 
     return (struct keel_slot *)((char *)keel_arena_ledger(arena, owner) + arena->slots_offset) + slot;
 }
 
+/* For KEEL_SLOT_SIZES, the number of all slots. */
 static inline uint32_t keel_arena_first_slot(const struct keel_arena *arena, enum keel_slot_size size)
 {
-    return size == KEEL_SLOT_LARGE ? 0 : arena->slots[KEEL_SLOT_LARGE];
+    return (size > KEEL_SLOT_LARGE ? arena->slots[KEEL_SLOT_LARGE] : 0) +
+           (size > KEEL_SLOT_SMALL ? arena->slots[KEEL_SLOT_SMALL] : 0) +
+           (size > KEEL_SLOT_ALIAS ? arena->slots[KEEL_SLOT_ALIAS] : 0);
 }
 
 static inline enum keel_slot_size keel_arena_slot_size(const struct keel_arena *arena, uint32_t slot)
 {
-    return slot < arena->slots[KEEL_SLOT_LARGE] ? KEEL_SLOT_LARGE : KEEL_SLOT_SMALL;
+    if (slot < arena->slots[KEEL_SLOT_LARGE])
+        return KEEL_SLOT_LARGE;
+    return slot < keel_arena_first_slot(arena, KEEL_SLOT_ALIAS) ? KEEL_SLOT_SMALL : KEEL_SLOT_ALIAS;
 }
 
+/* Not for an alias. */
 static inline char *keel_arena_segment(const struct keel_arena *arena, int owner, uint32_t slot)
 {
     const size_t large = keel_min(slot, arena->slots[KEEL_SLOT_LARGE]);

@@ -1,5 +1,6 @@
 #include "log/cursor.h"
 
+#include "log/alias.h"
 #include "log/inspect.h"
 
 void keel_cursor_init(struct keel_cursor *cursor, int owner, int stream, bool credits)
@@ -14,7 +15,8 @@ void keel_cursor_init(struct keel_cursor *cursor, int owner, int stream, bool cr
 void keel_cursor_unpin(struct keel_cursor *cursor)
 {
     cursor->at = NULL;
-    cursor->spilt = 0;
+    cursor->mark -= cursor->bias;
+    cursor->bias = cursor->spilt = 0;
 }
 
 void keel_cursor_seek(struct keel_cursor *cursor, uint64_t ordinal, size_t offset)
@@ -26,7 +28,14 @@ void keel_cursor_seek(struct keel_cursor *cursor, uint64_t ordinal, size_t offse
 
 size_t keel_cursor_offset(const struct keel_cursor *cursor)
 {
-    return cursor->mark - keel_segment_key(cursor->stream, cursor->ordinal);
+    return cursor->mark - cursor->bias - keel_segment_key(cursor->stream, cursor->ordinal);
+}
+
+uint32_t keel_cursor_stamp(const struct keel_cursor *cursor, const struct keel_arena *arena)
+{
+    return cursor->slot != KEEL_NO_SLOT && keel_arena_slot_size(arena, cursor->slot) == KEEL_SLOT_ALIAS
+               ? keel_arena_slot(arena, cursor->owner, cursor->slot)->stamp
+               : cursor->at->stamp;
 }
 
 /* A segment that the disk has changed counts as missing, which means a rollback. */
@@ -56,6 +65,21 @@ static const char *find_spilt(struct keel_cursor *cursor, const struct keel_shel
     return NULL;
 }
 
+static const char *find_in_memory(struct keel_cursor *cursor, const struct keel_arena *arena)
+{
+    cursor->slot = keel_arena_find(arena, cursor->owner, cursor->stream, cursor->ordinal, cursor->slot);
+    if (cursor->slot == KEEL_NO_SLOT)
+        return NULL;
+    if (keel_arena_slot_size(arena, cursor->slot) != KEEL_SLOT_ALIAS)
+        return keel_arena_segment(arena, cursor->owner, cursor->slot);
+    const char *original = keel_alias_original(arena, cursor->owner, cursor->slot);
+    if (original) {
+        cursor->bias = keel_record_header(original).mark - keel_segment_key(cursor->stream, cursor->ordinal);
+        cursor->mark += cursor->bias;
+    }
+    return original;
+}
+
 bool keel_cursor_pin(struct keel_cursor *cursor, struct keel_shelf *shelf)
 {
     if (cursor->at)
@@ -70,9 +94,7 @@ bool keel_cursor_pin(struct keel_cursor *cursor, struct keel_shelf *shelf)
         cursor->slot = KEEL_NO_SLOT;
         segment = find_spilt(cursor, shelf, head->first_spilt);
     } else {
-        cursor->slot = keel_arena_find(arena, cursor->owner, cursor->stream, cursor->ordinal, cursor->slot);
-        if (cursor->slot != KEEL_NO_SLOT)
-            segment = keel_arena_segment(arena, cursor->owner, cursor->slot);
+        segment = find_in_memory(cursor, arena);
     }
     if (!segment) {
         shelf->missing = true;
@@ -92,12 +114,17 @@ void keel_cursor_credit(const struct keel_cursor *cursor, const struct keel_aren
     }
 }
 
+/* The slot's hint is read before the credit lets the writer reuse it. If there is none yet, the slot itself
+ * is the best. */
 static void leave_segment(struct keel_cursor *cursor, const struct keel_arena *arena)
 {
-    if (cursor->slot != KEEL_NO_SLOT)
-        cursor->slot = atomic_load_explicit(&keel_arena_slot(arena, cursor->owner, cursor->slot)->next,
-                                            memory_order_relaxed);
+    if (cursor->slot != KEEL_NO_SLOT) {
+        const uint32_t next = atomic_load_explicit(&keel_arena_slot(arena, cursor->owner, cursor->slot)->next,
+                                                   memory_order_relaxed);
+        cursor->slot = next != KEEL_NO_SLOT ? next : cursor->slot;
+    }
     cursor->at = NULL;
+    cursor->bias = 0;
     cursor->mark = keel_segment_key(cursor->stream, ++cursor->ordinal);
     keel_cursor_credit(cursor, arena);
 }

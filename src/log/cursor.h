@@ -15,6 +15,7 @@ struct keel_shelf {
 struct keel_cursor {
     const struct keel_record *at; /* NULL until the segment has been found */
     uint64_t mark;                /* that the record there will have */
+    uint64_t bias;                /* in an alias: what the original's key adds to the marks; else 0 */
     uint64_t ordinal;
     uint64_t spilt; /* offset of the last segment found in the spill, or 0 */
     uint32_t slot;  /* the segment's, or a hint at it while `at` is NULL */
@@ -37,6 +38,9 @@ void keel_cursor_seek(struct keel_cursor *cursor, uint64_t ordinal, size_t offse
 void keel_cursor_credit(const struct keel_cursor *cursor, const struct keel_arena *arena);
 
 size_t keel_cursor_offset(const struct keel_cursor *cursor);
+
+/* That of the record that was just peeked at. In an alias, the record itself has another channel's. */
+uint32_t keel_cursor_stamp(const struct keel_cursor *cursor, const struct keel_arena *arena);
 
 const struct keel_record *keel_cursor_cross(struct keel_cursor *cursor, struct keel_shelf *shelf);
 

@@ -13,18 +13,19 @@ struct saved_stream {
 };
 
 struct saved_segment {
-    uint32_t size; /* enum keel_slot_size */
+    uint32_t size; /* KEEL_SLOT_LARGE, for an alias too, or KEEL_SLOT_SMALL */
     uint32_t from, to;
     uint32_t sealed;
 };
 
 /* Finds where the records that begin at `from` end. */
-static struct saved_segment measure(const struct keel_arena *arena, int rank, uint32_t slot, int stream,
-                                    uint64_t ordinal, uint32_t from)
+static struct saved_segment measure(const struct keel_arena *arena, const char *segment, uint32_t slot,
+                                    int stream, uint64_t ordinal, uint32_t from)
 {
-    const char *segment = keel_arena_segment(arena, rank, slot);
+    const bool small = keel_arena_slot_size(arena, slot) == KEEL_SLOT_SMALL;
     const uint64_t key = keel_segment_key(stream, ordinal);
-    struct saved_segment saved = {.size = keel_arena_slot_size(arena, slot), .from = from, .to = from};
+    struct saved_segment saved = {
+        .size = small ? KEEL_SLOT_SMALL : KEEL_SLOT_LARGE, .from = from, .to = from};
     while (!saved.sealed && saved.to + KEEL_SEAL_BYTES <= keel_slot_bytes(saved.size)) {
         const struct keel_record *record = (const struct keel_record *)(segment + saved.to);
         if (atomic_load(&record->mark) != key + saved.to)
@@ -50,8 +51,9 @@ static void put(struct writer *out, const void *bytes, size_t size)
     out->offset += size;
 }
 
-static void save_stream(const struct keel_arena *arena, int rank, int stream, struct writer *out)
+static void save_stream(struct keel_keeper *keeper, int rank, int stream, struct writer *out)
 {
+    const struct keel_arena *arena = keeper->arena;
     const struct keel_stream_head *head = keel_arena_head(arena, rank, stream);
     const struct saved_stream saved = {(uint64_t)stream, atomic_load(&head->read),
                                        atomic_load(&head->opened)};
@@ -61,25 +63,27 @@ static void save_stream(const struct keel_arena *arena, int rank, int stream, st
     uint32_t slot = KEEL_NO_SLOT;
     for (uint64_t ordinal = saved.read; ordinal < saved.opened && !out->status; ordinal++) {
         slot = keel_arena_find(arena, rank, stream, ordinal, slot);
-        if (slot == KEEL_NO_SLOT) {
+        const char *segment =
+            slot == KEEL_NO_SLOT ? NULL : keel_alias_unfold(arena, rank, slot, &keeper->unfolded);
+        if (!segment) {
             out->status = keel_fail(out->why, KEEL_ERR_CORRUPT,
                                     "unread frames are missing from the log of rank %d", rank);
             return;
         }
         const struct saved_segment part =
-            measure(arena, rank, slot, stream, ordinal, ordinal == saved.read ? head->read_offset : 0);
+            measure(arena, segment, slot, stream, ordinal, ordinal == saved.read ? head->read_offset : 0);
         put(out, &part, sizeof part);
-        put(out, keel_arena_segment(arena, rank, slot) + part.from, part.to - part.from);
+        put(out, segment + part.from, part.to - part.from);
         slot = atomic_load(&keel_arena_slot(arena, rank, slot)->next);
     }
 }
 
-enum keel_status keel_keeper_save(const struct keel_keeper *keeper, int rank, struct keel_sink file,
+enum keel_status keel_keeper_save(struct keel_keeper *keeper, int rank, struct keel_sink file,
                                   struct keel_error *why)
 {
     struct writer out = {.file = file, .why = why};
     for (int stream = 0; stream < keel_arena_streams(keeper->arena); stream++)
-        save_stream(keeper->arena, rank, stream, &out);
+        save_stream(keeper, rank, stream, &out);
     return out.status;
 }
 
@@ -112,7 +116,7 @@ static enum keel_status load_segment(struct loader *in, int stream, uint64_t ord
 {
     const struct keel_arena *arena = in->arena;
     struct saved_segment part;
-    if (!get(in, &part, sizeof part) || part.size >= KEEL_SLOT_SIZES || part.from > part.to ||
+    if (!get(in, &part, sizeof part) || part.size > KEEL_SLOT_SMALL || part.from > part.to ||
         part.to > keel_slot_bytes(part.size) || in->taken[part.size] == arena->slots[part.size])
         return corrupt(in);
     if (in->taken[part.size] == atomic_load(&keel_arena_ledger(arena, in->rank)->backed[part.size]) &&

@@ -10,8 +10,10 @@ enum { SPILL_START = sizeof(struct keel_spilt) };
 void keel_keeper_init(struct keel_keeper *keeper, struct keel_arena *arena, struct keel_sink spill,
                       uint64_t spill_limit_bytes)
 {
-    *keeper = (struct keel_keeper){
-        .arena = arena, .spill = spill, .spill_limit_bytes = spill_limit_bytes, .spill_end = SPILL_START};
+    keeper->arena = arena;
+    keeper->spill = spill;
+    keeper->spill_limit_bytes = spill_limit_bytes;
+    keeper->spill_end = SPILL_START;
 }
 
 static void wake(const struct keel_keeper *keeper, int rank)
@@ -90,6 +92,22 @@ static bool is_held(const struct keel_arena *arena, int rank, uint32_t slot)
            atomic_load_explicit(logging ? &head->released : &head->read, memory_order_relaxed);
 }
 
+/* An original that its own channel has given up is shared out among its aliases. Until the rank has noticed
+ * a release, it counts too many holders, and this is too little; it has noticed before any alarm. */
+static uint64_t held_bytes(const struct keel_arena *arena, int rank, uint32_t slot)
+{
+    const enum keel_slot_size size = keel_arena_slot_size(arena, slot);
+    if (!is_held(arena, rank, slot))
+        return 0;
+    if (size != KEEL_SLOT_ALIAS)
+        return keel_slot_bytes(size);
+    const uint32_t original = keel_arena_slot(arena, rank, slot)->original;
+    if (original >= arena->slots[KEEL_SLOT_LARGE] || is_held(arena, rank, original))
+        return 0;
+    const uint64_t holders = keel_max(atomic_load(&keel_arena_slot(arena, rank, original)->holders), 1);
+    return (KEEL_LARGE_SLOT_BYTES + holders - 1) / holders;
+}
+
 struct keel_log_usage keel_keeper_usage(const struct keel_keeper *keeper, int rank)
 {
     const struct keel_arena *arena = keeper->arena;
@@ -104,7 +122,7 @@ struct keel_log_usage keel_keeper_usage(const struct keel_keeper *keeper, int ra
         usage.capacity_bytes += arena->slots[size] * keel_slot_bytes(size);
         usage.peak_bytes += backed * keel_slot_bytes(size);
         for (uint32_t slot = first; slot < first + backed; slot++)
-            usage.held_bytes += is_held(arena, rank, slot) ? keel_slot_bytes(size) : 0;
+            usage.held_bytes += held_bytes(arena, rank, slot);
     }
     return usage;
 }
@@ -160,15 +178,16 @@ static enum keel_status spill_stream(struct keel_keeper *keeper, int rank, int s
     for (uint64_t ordinal = atomic_load(&head->released); ordinal < read && *moved_bytes < most_bytes;
          ordinal++) {
         const uint32_t slot = keel_arena_find(arena, rank, stream, ordinal, hint);
-        if (slot == KEEL_NO_SLOT)
+        const char *segment =
+            slot == KEEL_NO_SLOT ? NULL : keel_alias_unfold(arena, rank, slot, &keeper->unfolded);
+        if (!segment)
             return keel_fail(why, KEEL_ERR_CORRUPT, "a segment is missing from the log of rank %d", rank);
         hint = atomic_load(&keel_arena_slot(arena, rank, slot)->next);
-        const enum keel_status status =
-            keel_keeper_shelve(keeper, rank, stream, keel_arena_segment(arena, rank, slot),
-                               keel_arena_slot(arena, rank, slot)->used_bytes, why);
+        const size_t used = keel_arena_slot(arena, rank, slot)->used_bytes;
+        const enum keel_status status = keel_keeper_shelve(keeper, rank, stream, segment, used, why);
         if (status)
             return status;
-        *moved_bytes += keel_slot_bytes(keel_arena_slot_size(arena, slot));
+        *moved_bytes += keel_max(keel_slot_bytes(keel_arena_slot_size(arena, slot)), used);
     }
     return KEEL_OK;
 }

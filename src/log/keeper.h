@@ -8,7 +8,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
-#include "log/arena.h"
+#include "log/alias.h"
 
 /* Somewhere to write: the spill, or a checkpoint's file of frames. */
 struct keel_sink {
@@ -22,6 +22,7 @@ struct keel_keeper {
     struct keel_sink spill;
     uint64_t spill_limit_bytes; /* for each rank */
     uint64_t spill_end;
+    struct keel_segment_copy unfolded;
 };
 
 void keel_keeper_init(struct keel_keeper *keeper, struct keel_arena *arena, struct keel_sink spill,
@@ -83,7 +84,7 @@ enum keel_status keel_keeper_shelve(struct keel_keeper *keeper, int rank, int st
                                     size_t used, struct keel_error *why);
 
 /* While all ranks are stopped: writes the rank's frames in flight, in order from offset 0. */
-enum keel_status keel_keeper_save(const struct keel_keeper *keeper, int rank, struct keel_sink file,
+enum keel_status keel_keeper_save(struct keel_keeper *keeper, int rank, struct keel_sink file,
                                   struct keel_error *why);
 
 /* After a commit, while all ranks are still stopped: gives up all that was read, and the spill. */

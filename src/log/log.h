@@ -12,6 +12,8 @@ struct keel_stream {
     uint64_t opened, kept; /* segments before `kept` have been given back to a pool */
     uint32_t oldest_slot, newest_slot;
     uint64_t opened_at;        /* the log's `openings` when this stream last opened a segment */
+    uint64_t shared_end;       /* the ordinal after the last original or alias, or 0 */
+    uint32_t unread_shared;    /* at least as many as there are aliases that are not read */
     uint64_t sampled_read;     /* the credit when `distance` was last changed */
     uint8_t distance;          /* of the reader; see forecast.h */
     struct keel_cursor repeat; /* between keel_log_rewind and keel_log_reopen: the next record to repeat */
@@ -39,7 +41,7 @@ struct keel_log {
     struct keel_cooling cooling; /* without logging, on their way to the pool */
     int *used_streams;
     int used_stream_count;
-    uint32_t channel_large_slots;
+    uint32_t channel_large_slots, unread_shared; /* of all streams */
     uint64_t held_bytes, openings, seals;
     const struct keel_stream *last_channel; /* that was written to, or NULL */
     size_t last_stride;                     /* of that record */
@@ -70,6 +72,25 @@ void keel_log_pause(struct keel_log *log);
 void keel_log_prepare(struct keel_log *log);
 
 bool keel_log_next_segment(struct keel_log *log, int stream, size_t stride);
+
+/* A large segment whose frames other channels may get too: see alias.h. All zeros names none. It means
+ * nothing after keel_log_rewind. */
+struct keel_original {
+    uint64_t identity;
+    uint32_t slot;
+};
+
+/* If the first succeeds, the next frames of the channel begin a large segment. The second seals that, after
+ * one frame or more, all with one stamp, that have fitted into it. */
+bool keel_log_begin_original(struct keel_log *log, int channel);
+struct keel_original keel_log_end_original(struct keel_log *log, int channel);
+
+/* Whether it is still in memory. */
+bool keel_log_has_original(const struct keel_log *log, struct keel_original original);
+
+/* The second appends the original's frames to a channel on this host, right after the first has said yes. */
+bool keel_log_may_alias(struct keel_log *log, int channel, struct keel_original original);
+void keel_log_alias(struct keel_log *log, int channel, struct keel_original original, uint32_t stamp);
 
 static inline bool keel_log_logging(const struct keel_log *log)
 {
@@ -109,7 +130,7 @@ static inline void keel_log_commit(struct keel_log *log, int stream, size_t body
     atomic_store_explicit(&record->mark, mark, memory_order_release);
     to->at = (char *)record + stride;
     to->mark = mark + stride;
-    if (unit == KEEL_CHANNEL_UNIT) {
+    if (unit == KEEL_CHANNEL_UNIT && kind != KEEL_RECORD_SEAL) {
         log->last_channel = to;
         log->last_stride = stride;
         log->recent_bytes += stride;

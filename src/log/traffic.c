@@ -9,7 +9,7 @@ static uint64_t measure_open(const struct keel_arena *arena, int rank, int chann
     const struct keel_stream_head *head = keel_arena_head(arena, rank, channel);
     const uint64_t opened = atomic_load(&head->opened);
     const uint32_t slot = atomic_load(&head->newest_slot);
-    if (!opened || slot >= arena->slots[KEEL_SLOT_LARGE] + arena->slots[KEEL_SLOT_SMALL])
+    if (!opened || slot >= keel_arena_first_slot(arena, KEEL_SLOT_ALIAS))
         return 0;
     const char *segment = keel_arena_segment(arena, rank, slot);
     const uint64_t key = keel_segment_key(channel, opened - 1);

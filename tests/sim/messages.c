@@ -6,6 +6,7 @@ enum { MOST_POSTED = 16, MOST_POSTED_BYTES = 160 * 1024, TAG_END = 1 };
 struct letter {
     int from, to, tag;
     size_t bytes;
+    bool repeats; /* it is sent from the words of the one before, so that the two may make a fan */
 };
 
 static struct vector letters; /* of all exchanges */
@@ -39,18 +40,22 @@ static void open_transfer(struct program *program, struct transfer *transfer, st
 static void post_send(struct program *program, struct transfer *send, uint64_t context, struct letter letter)
 {
     const struct keel_envelope envelope = {context, letter.from, letter.tag};
-    struct keel_data data = keel_data_bytes(program_words(program), letter.bytes);
+    struct keel_data data =
+        keel_data_bytes(letter.repeats ? program->last_words : program_words(program), letter.bytes);
+    program->last_words = data.base;
     open_transfer(program, send,
                   (struct deed){DEED_SEND, letter.from, letter.to, letter.tag, context, .bytes = letter.bytes,
                                 .given = program_first_word(data.base, letter.bytes)});
-    if (!choose(program, 4))
+    if (!choose(program, 4) && !letter.repeats)
         data.base = send->buffer = memcpy(malloc(letter.bytes + 1), data.base, letter.bytes);
     const uint64_t way = choose(program, 6);
     if (way < 2 && keel_engine_send_now(program->engine, letter.to, envelope, &data))
         send->request.done = true;
     else
         keel_engine_send(program->engine, &send->request, letter.to, envelope, &data,
-                         way == 5 ? KEEL_SEND_SYNCHRONOUS : KEEL_SEND_STANDARD);
+                         way == 5                ? KEEL_SEND_SYNCHRONOUS
+                         : letter.repeats && way ? KEEL_SEND_SPREAD
+                                                 : KEEL_SEND_STANDARD);
     rank_leave();
 }
 
@@ -146,20 +151,24 @@ static bool withdraw(struct program *program, struct transfer *transfer)
 
 static uint64_t prepare_exchange(struct step *step)
 {
-    enum { SCATTERED, FAN_IN, FAN_OUT, RING, STREAM, SHAPES };
+    enum { SCATTERED, FAN_IN, FAN_OUT, RING, STREAM, COPIES, SHAPES };
     const uint64_t ranks = (uint64_t)world.scenario.members, shape = draw(SHAPES), tags = 1 + draw(3);
     const int partner = (int)draw(ranks);
+    size_t bytes = 0;
     const uint64_t most = shape != STREAM ? 3 * ranks : one_in(4) ? 150 : 24;
     step->first = letters.size / sizeof(struct letter);
-    step->count = 1 + draw(keel_min(most, keel_max(ranks, STEP_BYTES / step->most_bytes)));
+    step->count =
+        1 + draw(shape == COPIES ? most : keel_min(most, keel_max(ranks, STEP_BYTES / step->most_bytes)));
     for (size_t i = 0; i < step->count; i++) {
-        struct letter letter = {.from = shape == FAN_OUT || shape == STREAM ? step->root : (int)draw(ranks)};
+        struct letter letter = {
+            .from = shape == FAN_OUT || shape == STREAM || shape == COPIES ? step->root : (int)draw(ranks)};
         letter.to = shape == FAN_IN   ? step->root
                     : shape == STREAM ? partner
                     : shape == RING   ? (letter.from + 1) % (int)ranks
                                       : (int)draw(ranks);
         letter.tag = (int)draw(tags);
-        letter.bytes = program_size(&sim_chance, step->most_bytes);
+        letter.repeats = shape == COPIES && i && !one_in(8);
+        letter.bytes = bytes = letter.repeats ? bytes : program_size(&sim_chance, step->most_bytes);
         *(struct letter *)vector_extend(&letters, sizeof letter) = letter;
     }
     return 3 * step->count;
@@ -258,7 +267,7 @@ static void send_and_wait(struct program *program, const struct step *step, int 
 {
     struct transfer send;
     const size_t bytes = tag == TAG_END ? 0 : program_size(&program->seed, step->most_bytes);
-    post_send(program, &send, step->number, (struct letter){program->rank, to, tag, bytes});
+    post_send(program, &send, step->number, (struct letter){program->rank, to, tag, bytes, false});
     complete(program, &send);
 }
 

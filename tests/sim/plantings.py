@@ -63,7 +63,7 @@ PLANTINGS = [
     ),
     Planting(
         "a segment is reused as soon as it is read",
-        "log/log.c",
+        "log/slots.c",
         {"keel_log_logging(log) ? atomic_load_explicit(&head->released": "!PLANTED && OLD"},
     ),
     Planting(
@@ -73,8 +73,23 @@ PLANTINGS = [
     ),
     Planting(
         "channels may take the journals' room",
-        "log/log.c",
-        {"log->channel_large_slots + KEEL_JOURNAL_STREAMS < log->pools[size].limit": "PLANTED || OLD"},
+        "log/slots.c",
+        {"size == KEEL_SLOT_SMALL ||": "PLANTED || OLD"},
+    ),
+    Planting(
+        "an original is reused while it has aliases",
+        "log/slots.c",
+        {"!change_holders(log, stream, memory, -1)": "OLD || (PLANTED && memory == slot)"},
+    ),
+    Planting(
+        "a replay forgets that an original has aliases",
+        "log/slots.c",
+        {"size == KEEL_SLOT_ALIAS || !atomic_load(": "PLANTED || OLD"},
+    ),
+    Planting(
+        "an alias has the stamp of its original",
+        "log/cursor.c",
+        {"return cursor->slot != KEEL_NO_SLOT &&": "return !PLANTED && cursor->slot != KEEL_NO_SLOT &&"},
     ),
     Planting(
         "a replay ends a tick early",

@@ -25,8 +25,9 @@ struct step {
 struct program {
     struct keel_engine *engine;
     int rank, ranks;
-    uint64_t digest; /* of all that it has seen */
-    uint64_t seed;   /* for its choices in this step */
+    uint64_t digest;        /* of all that it has seen */
+    const void *last_words; /* that were sent */
+    uint64_t seed;          /* for its choices in this step */
     struct keel_plan_cache cache;
     struct keel_reduction sum;
     struct keel_site site;
@@ -54,7 +55,11 @@ static inline uint64_t choose(struct program *program, uint64_t bound)
     return draw_from(&program->seed, bound);
 }
 
-enum { MOST_STEPS = 12, MOST_MESSAGE_BYTES = 2 * KEEL_EAGER_BYTES + 4096, STEP_BYTES = 400 * 1024 };
+enum {
+    MOST_STEPS = 12,
+    MOST_MESSAGE_BYTES = 2 * KEEL_EAGER_BYTES + KEEL_LEAST_SHARED_BYTES,
+    STEP_BYTES = 400 * 1024
+};
 
 /* Up to `most_bytes`, and often near that. */
 size_t program_size(uint64_t *seed, size_t most_bytes);

@@ -213,25 +213,58 @@ static void only_one_rank_of_a_host_talks_to_other_hosts(void **state)
     }
 }
 
-/* Rank 4 passes the message on to ranks 5 to 7. */
+/* Rank 8 passes the message on to ranks 9 to 15. */
 static void a_broken_broadcast_fails_all_below_the_break(void **state)
 {
     (void)state;
-    enum { SIZE = 8, BYTES = 100000 };
+    enum { SIZE = 16, BYTES = 100000 };
     static char buffers[SIZE][BYTES];
     struct keel_plan *plans[SIZE];
     form_teams(SIZE, 0);
     for (int rank = 0; rank < SIZE; rank++)
-        plans[rank] = begin(rank, keel_bcast(buffers[rank], rank == 4 ? 10 : BYTES, 0));
+        plans[rank] = begin(rank, keel_bcast(buffers[rank], rank == 8 ? 10 : BYTES, 0));
     world_run(&world);
-    assert_int_equal(keel_plan_mismatch(plans[4])->member, 0);
-    assert_int_equal(keel_plan_mismatch(plans[4])->bytes, BYTES);
-    assert_int_equal(keel_plan_mismatch(plans[4])->expected_bytes, 10);
+    assert_int_equal(keel_plan_mismatch(plans[8])->member, 0);
+    assert_int_equal(keel_plan_mismatch(plans[8])->bytes, BYTES);
+    assert_int_equal(keel_plan_mismatch(plans[8])->expected_bytes, 10);
     for (int rank = 0; rank < SIZE; rank++) {
         assert_true(keel_plan_done(plans[rank]));
-        assert_int_equal(keel_plan_mismatch(plans[rank]) != NULL, rank >= 4);
+        assert_int_equal(keel_plan_mismatch(plans[rank]) != NULL, rank >= 8);
         keel_plan_release(plans[rank]);
     }
+}
+
+static uint64_t all_logs_bytes(void)
+{
+    uint64_t bytes = 0;
+    for (int rank = 0; rank < RANKS; rank++) {
+        assert_int_equal(keel_engine_settle(&world.engines[rank]), KEEL_ENGINE_LIVE);
+        bytes += keel_keeper_usage(&world.keeper, rank).held_bytes;
+    }
+    return bytes;
+}
+
+/* A copy for each receiver would take 16 MiB in the broadcast, and as much in the allgather. */
+static void what_goes_to_all_on_a_host_is_logged_once(void **state)
+{
+    (void)state;
+    enum { BYTES = 1 << 20, BLOCK_BYTES = 60000 };
+    static char buffers[RANKS][BYTES], block[BLOCK_BYTES];
+    struct keel_plan *plans[RANKS];
+    keel_keeper_trim(&world.keeper);
+    keel_keeper_set_logging(&world.keeper, true);
+    form_teams(RANKS, 0);
+    for (int gathers = 0; gathers < 2; gathers++) {
+        const uint64_t before = all_logs_bytes();
+        for (int rank = 0; rank < RANKS; rank++)
+            plans[rank] = begin(rank, gathers ? keel_allgather(block, buffers[rank], sizeof block)
+                                              : keel_bcast(buffers[rank], BYTES, 3));
+        world_run(&world);
+        for (int rank = 0; rank < RANKS; rank++)
+            finish(plans[rank]);
+        assert_in_range(all_logs_bytes(), 0, before + (gathers ? 8 : 4) * KEEL_MIB);
+    }
+    keel_keeper_set_logging(&world.keeper, false);
 }
 
 static void a_wrong_count_fails_an_allreduce_everywhere_and_spoils_no_other(void **state)
@@ -347,6 +380,7 @@ int main(void)
         ON(together, a_cached_plan_serves_any_team_of_its_shape_and_no_other),
         ON(together, only_one_rank_of_a_host_talks_to_other_hosts),
         ON(together, a_broken_broadcast_fails_all_below_the_break),
+        ON(together, what_goes_to_all_on_a_host_is_logged_once),
         EVERYWHERE(a_wrong_count_fails_an_allreduce_everywhere_and_spoils_no_other),
         ON(together, long_operands_of_different_sizes_fail_though_their_pieces_are_alike),
         ON(together, a_fold_takes_elements_that_straddle_pieces),
