@@ -100,10 +100,21 @@ static struct keel_plan *make(struct keel_team *team, const struct keel_collecti
     return plan;
 }
 
-struct keel_plan *keel_plan_make(struct keel_team *team, const struct keel_collective *collective)
+static uint32_t next_single_tag(struct keel_team *team)
 {
     const uint32_t sort = team->aside ? 1 + team->aside : 0;
-    return make(team, collective, sort * TAGS_OF_A_SORT + team->single_plans++ % TAGS_OF_A_SORT);
+    return sort * TAGS_OF_A_SORT + team->single_plans++ % TAGS_OF_A_SORT;
+}
+
+struct keel_plan *keel_plan_make(struct keel_team *team, const struct keel_collective *collective)
+{
+    return make(team, collective, next_single_tag(team));
+}
+
+void keel_plan_renew(struct keel_plan *plan)
+{
+    assert(!plan->offered);
+    plan->tag = (int32_t)next_single_tag(plan->team);
 }
 
 struct keel_plan *keel_plan_make_persistent(struct keel_team *team, const struct keel_collective *collective)

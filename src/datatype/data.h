@@ -28,18 +28,35 @@ void keel_layout_pack(const struct keel_layout *layout, const void *base, size_t
 void keel_layout_unpack(const struct keel_layout *layout, void *base, size_t offset, const void *in,
                         size_t bytes);
 
-/* As memcpy, with no call for one to four words. */
+enum { KEEL_MOST_SHORT_COPY_BYTES = 32 };
+
+/* As memcpy, with no call. */
+static inline void keel_copy_short(void *to, const void *from, size_t bytes)
+{
+    char *out = to;
+    const char *in = from;
+    if (bytes >= 8 && bytes <= 16) {
+        memcpy(out, in, 8);
+        memcpy(out + bytes - 8, in + bytes - 8, 8);
+    } else if (bytes > 16) {
+        memcpy(out, in, 16);
+        memcpy(out + bytes - 16, in + bytes - 16, 16);
+    } else if (bytes >= 4) {
+        memcpy(out, in, 4);
+        memcpy(out + bytes - 4, in + bytes - 4, 4);
+    } else if (bytes) {
+        out[0] = in[0];
+        out[bytes / 2] = in[bytes / 2];
+        out[bytes - 1] = in[bytes - 1];
+    }
+}
+
 static inline void keel_copy(void *to, const void *from, size_t bytes)
 {
-    if (bytes >= 8 && bytes <= 16) {
-        memcpy(to, from, 8);
-        memcpy((char *)to + bytes - 8, (const char *)from + bytes - 8, 8);
-    } else if (bytes > 16 && bytes <= 32) {
-        memcpy(to, from, 16);
-        memcpy((char *)to + bytes - 16, (const char *)from + bytes - 16, 16);
-    } else {
+    if (bytes <= KEEL_MOST_SHORT_COPY_BYTES)
+        keel_copy_short(to, from, bytes);
+    else
         memcpy(to, from, bytes);
-    }
 }
 
 static inline void keel_data_pack(const struct keel_data *data, size_t offset, void *out, size_t bytes)

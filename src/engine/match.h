@@ -59,18 +59,21 @@ static inline void keel_match_remove_receive(struct keel_matcher *matcher, struc
         matcher->indexed_receives--;
 }
 
+/* The usual case: NULL unless the oldest receive matches, and is a recent one. */
+static inline struct keel_request *keel_match_oldest_receive(const struct keel_matcher *matcher,
+                                                             struct keel_envelope envelope)
+{
+    if (KEEL_UNLIKELY(matcher->indexed_receives || keel_list_empty(&matcher->recent_receives)))
+        return NULL;
+    struct keel_request *oldest = KEEL_CONTAINER_OF(matcher->recent_receives.next, struct keel_request, link);
+    return KEEL_LIKELY(keel_matches(oldest->envelope, envelope)) ? oldest : NULL;
+}
+
 static inline struct keel_request *keel_match_receive(struct keel_matcher *matcher,
                                                       struct keel_envelope envelope)
 {
-    if (KEEL_LIKELY(!matcher->indexed_receives)) {
-        if (keel_list_empty(&matcher->recent_receives))
-            return NULL;
-        struct keel_request *oldest =
-            KEEL_CONTAINER_OF(matcher->recent_receives.next, struct keel_request, link);
-        if (KEEL_LIKELY(keel_matches(oldest->envelope, envelope)))
-            return oldest;
-    }
-    return keel_match_search_receives(matcher, envelope);
+    struct keel_request *oldest = keel_match_oldest_receive(matcher, envelope);
+    return oldest ? oldest : keel_match_search_receives(matcher, envelope);
 }
 
 static inline void keel_match_add_message(struct keel_matcher *matcher, struct keel_message *message)

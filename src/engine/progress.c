@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/prefetch.h"
-
 enum keel_status keel_engine_init(struct keel_engine *engine, const struct keel_arena *arena, int rank,
                                   void (*alarm)(void *context), void *context, struct keel_error *why)
 {
@@ -80,24 +78,27 @@ void keel_engine_find_callers(struct keel_engine *engine)
         }
 }
 
+/* One that has been peeked at. */
+KEEL_INLINE struct keel_input next_frame_of(struct keel_engine *engine, int rank)
+{
+    const struct keel_record *frame = engine->peers[rank].in.at;
+    if (frame->size <= KEEL_LINE_BYTES - sizeof *frame)
+        keel_engine_expect_answer(engine, rank);
+    return (struct keel_input){.kind = KEEL_INPUT_TAKE, .peer = rank, .frame = frame};
+}
+
 /* Each channel in turn, starting after the last that had something, so that none is starved. */
 KEEL_INLINE bool find_frame(struct keel_engine *engine, struct keel_input *input)
 {
-    if (KEEL_UNLIKELY(atomic_load_explicit(&engine->log.bell->calls, memory_order_relaxed) !=
-                      engine->calls_seen))
+    if (KEEL_UNLIKELY(keel_engine_has_new_callers(engine)))
         keel_engine_find_callers(engine);
     int at = engine->next_polled;
     for (int left = engine->polled_count; left > 0; left--) {
         const int rank = engine->polled[at];
         at = at + 1 == engine->polled_count ? 0 : at + 1;
-        const struct keel_record *frame = keel_cursor_peek(&engine->peers[rank].in, &engine->log.shelf);
-        if (frame) {
+        if (keel_cursor_peek(&engine->peers[rank].in, &engine->log.shelf)) {
             engine->next_polled = at;
-            /* A short frame is often answered at once. The peer holds the line that the answer goes in, and
-             * getting it back takes longer than all that the rank does in between. */
-            if (frame->size <= KEEL_LINE_BYTES - sizeof *frame)
-                keel_prefetch_for_writing(engine->log.streams[rank].at);
-            *input = (struct keel_input){.kind = KEEL_INPUT_TAKE, .peer = rank, .frame = frame};
+            *input = next_frame_of(engine, rank);
             return true;
         }
     }
@@ -153,7 +154,7 @@ KEEL_INLINE void apply(struct keel_engine *engine, const struct keel_input *inpu
     }
 }
 
-__attribute__((noinline)) static bool progress_in_general(struct keel_engine *engine, bool waiting)
+bool keel_engine_progress_in_general(struct keel_engine *engine, bool waiting)
 {
     struct keel_input input;
     if (engine->failure.status)
@@ -172,12 +173,10 @@ __attribute__((noinline)) static bool progress_in_general(struct keel_engine *en
     return true;
 }
 
-bool keel_engine_progress(struct keel_engine *engine, bool waiting)
+bool keel_engine_take_next(struct keel_engine *engine, int rank)
 {
-    if (KEEL_UNLIKELY(engine->unsettled || engine->wire.online || !keel_list_empty(&engine->stalled)))
-        return progress_in_general(engine, waiting);
-    struct keel_input input;
-    if (!admit(engine, find_frame(engine, &input), &input))
+    const struct keel_input input = next_frame_of(engine, rank);
+    if (!admit(engine, true, &input))
         return false;
     apply(engine, &input);
     return true;

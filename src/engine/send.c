@@ -309,8 +309,8 @@ static void return_ticket(struct keel_tickets *tickets, struct keel_request *sen
     send->state &= ~(KEEL_REQUEST_UNANSWERED | KEEL_REQUEST_CANCELLING);
 }
 
-bool keel_engine_send_now(struct keel_engine *engine, int peer, struct keel_envelope envelope,
-                          const struct keel_data *data)
+bool keel_engine_send_whole(struct keel_engine *engine, int peer, struct keel_envelope envelope,
+                            const struct keel_data *data)
 {
     return data->bytes <= KEEL_PIECE_BYTES && !engine->peers[peer].stalled &&
            write_whole(engine, peer, envelope, data);

@@ -2,6 +2,7 @@
 #ifndef KEEL_ENGINE_STATE_H
 #define KEEL_ENGINE_STATE_H
 
+#include "base/prefetch.h"
 #include "engine/engine.h"
 #include "engine/fan.h"
 #include "engine/frame.h"
@@ -79,6 +80,8 @@ struct keel_engine {
      (void)((engine)->failure.status || keel_fail(&(engine)->failure, __VA_ARGS__)))
 
 /* send.c */
+bool keel_engine_send_whole(struct keel_engine *engine, int peer, struct keel_envelope envelope,
+                            const struct keel_data *data); /* keel_engine_send_now, in any case */
 bool keel_engine_may_resume(struct keel_engine *engine, int rank);
 void keel_engine_resume(struct keel_engine *engine, int rank);
 void keel_engine_notify(struct keel_engine *engine, int rank, enum keel_frame_kind kind, uint64_t ticket);
@@ -99,6 +102,20 @@ bool keel_engine_recall(struct keel_engine *engine, bool waiting, struct keel_in
 
 /* progress.c */
 void keel_engine_find_callers(struct keel_engine *engine);
+bool keel_engine_progress_in_general(struct keel_engine *engine, bool waiting);
+bool keel_engine_take_next(struct keel_engine *engine, int rank); /* the frame that is there, while live */
+
+static inline bool keel_engine_has_new_callers(const struct keel_engine *engine)
+{
+    return atomic_load_explicit(&engine->log.bell->calls, memory_order_relaxed) != engine->calls_seen;
+}
+
+/* A short frame is often answered at once. The peer holds the line that the answer goes in, and getting it
+ * back takes longer than all that the rank does in between. */
+static inline void keel_engine_expect_answer(const struct keel_engine *engine, int rank)
+{
+    keel_prefetch_for_writing(engine->log.streams[rank].at);
+}
 
 static inline void keel_engine_tick(struct keel_engine *engine)
 {

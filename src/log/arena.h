@@ -208,10 +208,15 @@ static inline char *keel_arena_segment(const struct keel_arena *arena, int owner
 
 /* There is no fence between the caller's store and this load of `asleep`, since one would slow every
  * send. The sleeper makes up for it: it polls again after setting the word, and its sleeps time out. */
-static inline void keel_arena_ring(const struct keel_arena *arena, struct keel_bell *bell)
+static inline bool keel_bell_has_sleeper(const struct keel_bell *bell)
 {
     atomic_signal_fence(memory_order_seq_cst);
-    if (KEEL_LIKELY(!atomic_load_explicit(&bell->asleep, memory_order_relaxed)))
+    return atomic_load_explicit(&bell->asleep, memory_order_relaxed);
+}
+
+static inline void keel_arena_ring(const struct keel_arena *arena, struct keel_bell *bell)
+{
+    if (KEEL_LIKELY(!keel_bell_has_sleeper(bell)))
         return;
     const enum keel_sleep sleep = atomic_exchange(&bell->asleep, KEEL_AWAKE);
     if (sleep)

@@ -58,12 +58,16 @@ static inline const struct keel_record *keel_cursor_peek(struct keel_cursor *cur
     return keel_cursor_cross(cursor, shelf);
 }
 
+static inline void keel_cursor_advance(struct keel_cursor *cursor, size_t stride)
+{
+    cursor->at = (const struct keel_record *)((const char *)cursor->at + stride);
+    cursor->mark += stride;
+}
+
 /* Moves past the record that was just peeked at. */
 static inline void keel_cursor_skip(struct keel_cursor *cursor, size_t unit)
 {
-    const size_t stride = keel_record_stride(cursor->at->size, unit);
-    cursor->at = (const struct keel_record *)((const char *)cursor->at + stride);
-    cursor->mark += stride;
+    keel_cursor_advance(cursor, keel_record_stride(cursor->at->size, unit));
 }
 
 #endif

@@ -11,6 +11,7 @@
 
 #include <string.h>
 
+#include "base/prefetch.h"
 #include "log/log.h"
 
 enum keel_input_kind {
@@ -77,23 +78,31 @@ static inline void keel_journal_count_record(struct keel_journal *journal)
 
 bool keel_journal_note_frame(struct keel_journal *journal, const struct keel_input *input);
 
-/* Only while live, and before the input has any effect. False means no room: do not apply it yet. */
-KEEL_INLINE bool keel_journal_note(struct keel_journal *journal, const struct keel_input *input)
+/* As keel_journal_note, for an input with no frame in its entry; but it opens no segment. */
+KEEL_INLINE bool keel_journal_note_if_room(struct keel_journal *journal, enum keel_input_kind kind, int peer)
 {
-    struct keel_log *log = journal->log;
-    if (keel_log_logging(log)) {
-        if (KEEL_UNLIKELY(input->kind == KEEL_INPUT_FETCH))
-            return keel_journal_note_frame(journal, input);
-        struct keel_record *entry =
-            keel_log_reserve(log, journal->inputs, sizeof journal->tick, KEEL_JOURNAL_UNIT);
-        if (KEEL_UNLIKELY(!entry))
+    enum { STRIDE = sizeof(struct keel_record) + sizeof journal->tick, AHEAD_BYTES = 8 * KEEL_LINE_BYTES };
+    if (keel_log_logging(journal->log)) {
+        struct keel_stream *inputs = &journal->log->streams[journal->inputs];
+        if (KEEL_UNLIKELY(inputs->end - inputs->at < STRIDE))
             return false;
-        memcpy(entry->body, &journal->tick, sizeof journal->tick);
-        keel_log_commit(log, journal->inputs, sizeof journal->tick, KEEL_JOURNAL_UNIT, (uint16_t)input->kind,
-                        (uint32_t)input->peer);
+        /* Stores leave a core in order, so one that missed the cache would hold up the next frame. */
+        keel_prefetch_for_writing(inputs->at + AHEAD_BYTES);
+        memcpy(inputs->at + sizeof(struct keel_record), &journal->tick, sizeof journal->tick);
+        keel_stream_append(inputs, sizeof journal->tick, STRIDE, (uint16_t)kind, (uint32_t)peer);
     }
     keel_journal_count_record(journal);
     return true;
+}
+
+/* Only while live, and before the input has any effect. False means no room: do not apply it yet. */
+KEEL_INLINE bool keel_journal_note(struct keel_journal *journal, const struct keel_input *input)
+{
+    if (KEEL_UNLIKELY(input->kind == KEEL_INPUT_FETCH) && keel_log_logging(journal->log))
+        return keel_journal_note_frame(journal, input);
+    return keel_journal_note_if_room(journal, input->kind, input->peer) ||
+           (keel_log_reserve(journal->log, journal->inputs, sizeof journal->tick, KEEL_JOURNAL_UNIT) &&
+            keel_journal_note_if_room(journal, input->kind, input->peer));
 }
 
 #endif

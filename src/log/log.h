@@ -117,24 +117,35 @@ static inline struct keel_record *keel_log_reserve(struct keel_log *log, int str
     return (struct keel_record *)to->at;
 }
 
-static inline void keel_log_commit(struct keel_log *log, int stream, size_t body_bytes, size_t unit,
-                                   uint16_t kind, uint32_t stamp)
+/* Publishes the record at the stream's end, which has room for it. */
+static inline void keel_stream_append(struct keel_stream *to, size_t body_bytes, size_t stride, uint16_t kind,
+                                      uint32_t stamp)
 {
-    struct keel_stream *to = &log->streams[stream];
     struct keel_record *record = (struct keel_record *)to->at;
     const uint64_t mark = to->mark;
-    const size_t stride = keel_record_stride(body_bytes, unit);
     record->size = (uint16_t)body_bytes;
     record->kind = kind;
     record->stamp = stamp;
     atomic_store_explicit(&record->mark, mark, memory_order_release);
     to->at = (char *)record + stride;
     to->mark = mark + stride;
-    if (unit == KEEL_CHANNEL_UNIT && kind != KEEL_RECORD_SEAL) {
-        log->last_channel = to;
-        log->last_stride = stride;
-        log->recent_bytes += stride;
-    }
+}
+
+/* For keel_forecast_writes. */
+static inline void keel_log_note_write(struct keel_log *log, const struct keel_stream *channel, size_t stride)
+{
+    log->last_channel = channel;
+    log->last_stride = stride;
+    log->recent_bytes += stride;
+}
+
+static inline void keel_log_commit(struct keel_log *log, int stream, size_t body_bytes, size_t unit,
+                                   uint16_t kind, uint32_t stamp)
+{
+    const size_t stride = keel_record_stride(body_bytes, unit);
+    keel_stream_append(&log->streams[stream], body_bytes, stride, kind, stamp);
+    if (unit == KEEL_CHANNEL_UNIT && kind != KEEL_RECORD_SEAL)
+        keel_log_note_write(log, &log->streams[stream], stride);
 }
 
 #endif

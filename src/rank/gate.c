@@ -24,9 +24,10 @@ static KEEL_THREAD_LOCAL struct thread {
     bool queued;           /* it came in by the queue */
 } me;
 
+atomic_bool keel_gate_shared;
+
 static struct {
-    atomic_bool owner_inside; /* pairs with `shared` across the barrier in take_privilege_away */
-    atomic_bool shared;
+    atomic_bool owner_inside; /* pairs with keel_gate_shared across the barrier in take_privilege_away */
     atomic_bool queued_inside;
     bool owned; /* guarded by the queue */
     _Atomic uint32_t next_ticket, serving;
@@ -44,7 +45,7 @@ static inline bool enter_as_owner(void)
 {
     atomic_store_explicit(&gate.owner_inside, true, memory_order_relaxed);
     atomic_signal_fence(memory_order_seq_cst);
-    if (KEEL_LIKELY(!atomic_load_explicit(&gate.shared, memory_order_relaxed)))
+    if (KEEL_LIKELY(!atomic_load_explicit(&keel_gate_shared, memory_order_relaxed)))
         return true;
     atomic_store_explicit(&gate.owner_inside, false, memory_order_release);
     me.owns = false;
@@ -59,7 +60,7 @@ static void wake_waiting_thread(void)
 
 static void take_privilege_away(void)
 {
-    atomic_store(&gate.shared, true);
+    atomic_store(&keel_gate_shared, true);
     if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0) ||
         syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0)) {
         /* Without that call, wait far longer than any store stays in a core. */
@@ -112,7 +113,7 @@ static __attribute__((noinline)) void enter_slowly(bool urgent)
         atomic_store(&gate.owner_inside, true);
         leave_queue();
     } else {
-        if (!atomic_load(&gate.shared))
+        if (!atomic_load(&keel_gate_shared))
             take_privilege_away();
         come_in_from_queue();
     }
@@ -170,13 +171,8 @@ bool keel_gate_enter_as_caller(void)
 
 bool keel_gate_contended(void)
 {
-    return atomic_load_explicit(&gate.shared, memory_order_relaxed) &&
+    return atomic_load_explicit(&keel_gate_shared, memory_order_relaxed) &&
            atomic_load(&gate.next_ticket) - atomic_load(&gate.serving) > (me.queued ? 1U : 0U);
-}
-
-bool keel_gate_is_shared(void)
-{
-    return atomic_load(&gate.shared);
 }
 
 bool keel_gate_queues_on(uintptr_t futex)

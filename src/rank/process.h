@@ -70,7 +70,14 @@ void keel_process_settle(void);
 /* keel_rank_enter, for the thread that called last, if that need not wait. */
 bool keel_gate_enter_as_caller(void);
 bool keel_gate_contended(void);
-bool keel_gate_is_shared(void); /* whether a second thread has ever called */
+extern atomic_bool keel_gate_shared;
+
+/* Whether a second thread has ever called. */
+static inline bool keel_gate_is_shared(void)
+{
+    return atomic_load(&keel_gate_shared);
+}
+
 bool keel_gate_queues_on(uintptr_t futex);
 void keel_gate_let_others_in(void);
 bool keel_gate_still(void); /* while frozen: whether no other thread was in the middle of a call or a hold */

@@ -40,6 +40,16 @@ static inline bool warm(struct keel_span *cold)
     return true;
 }
 
+/* Between two polls; `polls` have come before. */
+KEEL_INLINE void spin(unsigned polls)
+{
+    struct keel_log *log = &keel_process.engine.log;
+    if (!polls)
+        keel_forecast_writes(log);
+    if (!warm(&log->cold[0]) && !warm(&log->cold[1]))
+        relax();
+}
+
 static void doze(struct keel_idleness *idleness)
 {
     struct keel_bell *bell = keel_process.engine.log.bell;
@@ -66,11 +76,7 @@ void keel_idle(struct keel_idleness *idleness)
     if (KEEL_UNLIKELY(keel_process.polls_providers) && keel_collectives_poll())
         keel_rouse(idleness);
     if (idleness->polls < SPIN_POLLS && !keel_process.crowded) {
-        struct keel_log *log = &keel_process.engine.log;
-        if (!idleness->polls++)
-            keel_forecast_writes(log);
-        if (!warm(&log->cold[0]) && !warm(&log->cold[1]))
-            relax();
+        spin(idleness->polls++);
         return;
     }
     if (KEEL_UNLIKELY(keel_process.alone))
@@ -103,11 +109,18 @@ static bool request_done(void *request)
     return ((const struct keel_request *)request)->done;
 }
 
-static inline __attribute__((always_inline)) void wait_until(keel_ready_fn *ready, void *argument)
+/* Whether a wait has more to do than to poll. */
+KEEL_INLINE bool is_disturbed(void)
+{
+    return (keel_process.engine.unsettled | keel_process.uses_network | keel_process.crowded |
+            keel_process.polls_providers) ||
+           keel_gate_is_shared() || keel_attention_is(KEEL_ATTENTION_STOP);
+}
+
+__attribute__((noinline)) static void wait_in_general(keel_ready_fn *ready, void *argument, unsigned polls)
 {
     struct keel_engine *engine = &keel_process.engine;
-    struct keel_idleness idleness = {0};
-    keel_engine_begin(engine);
+    struct keel_idleness idleness = {.polls = polls};
     for (unsigned inputs = 0; !ready(argument);) {
         bool turn_over = true;
         if (keel_engine_progress(engine, true)) {
@@ -125,6 +138,25 @@ static inline __attribute__((always_inline)) void wait_until(keel_ready_fn *read
             keel_gate_let_others_in();
     }
     keel_rouse(&idleness);
+}
+
+/* Most waits end while the rank spins, and are spared all the rest. */
+KEEL_INLINE void wait_until(keel_ready_fn *ready, void *argument)
+{
+    struct keel_engine *engine = &keel_process.engine;
+    unsigned polls = 0;
+    keel_engine_begin(engine);
+    if (ready(argument))
+        return;
+    while (KEEL_LIKELY(polls < SPIN_POLLS && !is_disturbed())) {
+        if (!keel_engine_progress(engine, true))
+            spin(polls++);
+        else if (ready(argument))
+            return;
+        else
+            polls = 0;
+    }
+    wait_in_general(ready, argument, polls);
 }
 
 void keel_rank_wait(keel_ready_fn *ready, void *argument)

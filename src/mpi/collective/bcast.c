@@ -1,17 +1,18 @@
 /* Barrier and broadcast. */
 #include "mpi/bodies.h"
-#include "mpi/collective/order.h"
+#include "mpi/collective/habit.h"
 
 static int barrier(const struct keel_form *form, MPI_Comm comm)
 {
     struct keel_order order;
     keel_order_begin(&order, form, comm, KEEL_BARRIER);
-    return keel_order_end(&order);
+    return keel_habit_end(&order, 0, MPI_DATATYPE_NULL, MPI_OP_NULL);
 }
 
 int keel_mpi_barrier(MPI_Comm comm)
 {
-    return barrier(KEEL_BLOCKING("MPI_Barrier"), comm);
+    int result;
+    return keel_habit_barrier(comm, &result) ? result : barrier(KEEL_BLOCKING("MPI_Barrier"), comm);
 }
 
 int keel_mpi_ibarrier(MPI_Comm comm, MPI_Request *request)

@@ -9,12 +9,12 @@
 
 const struct keel_collective keel_blank_collective;
 
-static void fail_for_memory(struct keel_call *call)
+void keel_order_fail_for_memory(struct keel_call *call)
 {
     keel_call_fail(call, MPI_ERR_NO_MEM, "there is no memory for the collective's steps and scratch");
 }
 
-static void check_sizes(struct keel_call *call, const struct keel_plan *plan)
+void keel_order_check_sizes(struct keel_call *call, const struct keel_plan *plan)
 {
     const struct keel_mismatch *mismatch = keel_plan_mismatch(plan);
     if (KEEL_LIKELY(!mismatch))
@@ -29,12 +29,12 @@ static void run_now(struct keel_order *order)
 {
     struct keel_plan *plan = keel_plan_make(&order->call.comm->team, &order->collective);
     if (KEEL_UNLIKELY(!plan)) {
-        fail_for_memory(&order->call);
+        keel_order_fail_for_memory(&order->call);
         return;
     }
     if (keel_plan_start(plan, NULL, NULL) == KEEL_POST_STARTED)
         keel_rank_wait(keel_plan_done, plan);
-    check_sizes(&order->call, plan);
+    keel_order_check_sizes(&order->call, plan);
     keel_plan_release(plan);
 }
 
@@ -100,7 +100,7 @@ static void report(struct keel_call *call, struct keel_task *task, MPI_Status *s
 {
     const struct pending *pending = task->state;
     keel_status_fill(status, MPI_ANY_SOURCE, MPI_ANY_TAG, 0);
-    check_sizes(call, pending->plan);
+    keel_order_check_sizes(call, pending->plan);
 }
 
 static int destroy(struct keel_task *task)
@@ -125,7 +125,7 @@ static void make_request(struct keel_order *order)
     pending->plan =
         (persistent ? keel_plan_make_persistent : keel_plan_make)(&call->comm->team, &order->collective);
     if (!pending->plan)
-        fail_for_memory(call);
+        keel_order_fail_for_memory(call);
     struct keel_task *task =
         pending->plan ? keel_task_create(call, persistent ? &persistent_ops : &immediate_ops) : NULL;
     if (!task) {

@@ -60,6 +60,11 @@ static inline bool keel_order_begin(struct keel_order *order, const struct keel_
 /* Unless the call has failed, runs the collective or makes its request. Ends the call. */
 int keel_order_end(struct keel_order *order);
 
+void keel_order_fail_for_memory(struct keel_call *call);
+
+/* Fails the call if the plan's last run met a message of the wrong size. */
+void keel_order_check_sizes(struct keel_call *call, const struct keel_plan *plan);
+
 /* A buffer's arguments as the program gave them. */
 struct keel_buffer {
     enum {

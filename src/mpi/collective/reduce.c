@@ -1,6 +1,6 @@
 /* Reductions and scans. */
 #include "mpi/bodies.h"
-#include "mpi/collective/order.h"
+#include "mpi/collective/habit.h"
 
 struct operands {
     const void *sendbuf;
@@ -54,7 +54,7 @@ static int allreduce(const struct keel_form *form, MPI_Comm comm, const struct o
     keel_order_begin(&order, form, comm, KEEL_ALLREDUCE);
     if (keel_arg_count(&order.call, count, "count"))
         describe(&order, operands, count, count, true);
-    return keel_order_end(&order);
+    return keel_habit_end(&order, count, operands->datatype, operands->op);
 }
 
 static int scan(const struct keel_form *form, MPI_Comm comm, const struct operands *operands, MPI_Count count,
@@ -143,6 +143,9 @@ int keel_mpi_reduce_init(const void *sendbuf, void *recvbuf, MPI_Count count, MP
 int keel_mpi_allreduce(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatype datatype, MPI_Op op,
                        MPI_Comm comm)
 {
+    int result;
+    if (keel_habit_allreduce(sendbuf, recvbuf, count, datatype, op, comm, &result))
+        return result;
     return allreduce(KEEL_BLOCKING("MPI_Allreduce"), comm, &(struct operands){sendbuf, recvbuf, datatype, op},
                      count);
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "mpi/bodies.h"
+#include "mpi/collective/habit.h"
 #include "mpi/comm/make.h"
 #include "mpi/env/model.h"
 #include "mpi/error/handler.h"
@@ -122,6 +123,7 @@ static void fill(struct keel_comm *comm, struct keel_group *local, uint64_t cont
 static void destroy(struct keel_object *object)
 {
     struct keel_comm *comm = (struct keel_comm *)object;
+    keel_habits_forget(comm);
     keel_team_leave(&comm->team);
     keel_team_leave(&comm->whole);
     keel_subject_use(&comm->subject, NULL);

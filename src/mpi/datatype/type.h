@@ -120,6 +120,12 @@ struct keel_buffer_names {
 struct keel_data keel_arg_any_data(struct keel_call *call, const void *buffer, MPI_Count count,
                                    MPI_Datatype handle, const struct keel_buffer_names *names);
 
+/* Addresses -1, 0 and 1 are MPI_BOTTOM and either interface's MPI_IN_PLACE. */
+static inline bool keel_is_plain_address(const void *buffer)
+{
+    return (uintptr_t)buffer + 1 > 2;
+}
+
 /* A buffer, which must not be MPI_IN_PLACE. The result borrows the type's layout. */
 static inline struct keel_data keel_arg_named_data(struct keel_call *call, const void *buffer,
                                                    MPI_Count count, MPI_Datatype handle,
@@ -127,9 +133,8 @@ static inline struct keel_data keel_arg_named_data(struct keel_call *call, const
 {
     uintptr_t bits = KEEL_BITS(handle);
     const struct keel_type *named = keel_named_types[KEEL_TYPE_SLOT(bits)];
-    /* Addresses -1, 0 and 1 are MPI_BOTTOM and either interface's MPI_IN_PLACE. */
     if (KEEL_LIKELY(named && named->plain_handle == bits && (uint64_t)count >> 56 == 0 &&
-                    (uintptr_t)buffer + 1 > 2))
+                    keel_is_plain_address(buffer)))
         return keel_data_bytes(buffer, (size_t)count * named->size);
     /* Copied by fields, so that the usual result stays in registers and not in this one's memory. */
     struct keel_data any = keel_arg_any_data(call, buffer, count, handle, names);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "mpi/bodies.h"
+#include "mpi/collective/habit.h"
 #include "mpi/comm/make.h"
 #include "mpi/env/model.h"
 #include "mpi/env/witness.h"
@@ -85,6 +86,7 @@ void keel_model_close(void)
 {
     drain_if_last();
     if (--keel_open_models == 0) {
+        keel_habits_forget(NULL);
         keel_rank_drop_idle_plans();
         keel_rank_may_exit(true);
     }
