@@ -22,6 +22,11 @@ def test_bad_arguments(tmp_path: Path, abi: str) -> None:
     run(tmp_path, "-n", 3, program("collective_errors", abi)).assert_replayed()
 
 
+@pytest.mark.parametrize(("ranks", "abi"), [(2, "mpich"), (5, "standard")])
+def test_repeated_barriers_and_allreduces(tmp_path: Path, ranks: int, abi: str) -> None:
+    run(tmp_path, "-n", ranks, program("habits", abi)).assert_replayed()
+
+
 @pytest.mark.parametrize("abi", ["mpich", "standard"])
 def test_topologies(tmp_path: Path, abi: str) -> None:
     run(tmp_path, "-n", 7, program("topologies", abi)).assert_replayed()
