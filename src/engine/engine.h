@@ -23,6 +23,7 @@ enum keel_send_mode {
     /* As STANDARD, for data that goes to several ranks at once. It waits for its receive from a shorter
      * length on, since only such messages are logged once for all (fan.h). */
     KEEL_SEND_SPREAD,
+    KEEL_SEND_CHANGING, /* as STANDARD, from memory that inputs may change before it completes */
 };
 
 /* `peer` is a rank of the job. Messages from one rank to another are matched in the order posted. */

@@ -3,8 +3,9 @@
  * The bulk of a long message is written in *batches* that each fit a large segment. The first send of a fan
  * to come to a batch writes it as an original, and the others get aliases (log/alias.h). None waits for
  * another. A send joins only while nothing has been read from the buffer, so each message has bytes that its
- * buffer held between its post and its completion, whatever the caller does with it. Fans change where frames
- * are kept, and never which there are or at which tick, so a replay ignores them. */
+ * buffer held between its post and its completion, whatever the caller does with it. While the buffer stays
+ * the same, fans change where frames are kept, and never which there are or at which tick, so a replay
+ * ignores them. */
 #ifndef KEEL_ENGINE_FAN_H
 #define KEEL_ENGINE_FAN_H
 

@@ -69,7 +69,7 @@ struct keel_record *keel_engine_repeat_open(struct keel_engine *engine, int rank
 {
     struct keel_cursor *cursor = logged(engine, rank);
     return keel_cursor_peek(cursor, &engine->log.shelf) &&
-                   keel_cursor_stamp(cursor, engine->log.shelf.arena) == (uint32_t)engine->journal.tick
+                   keel_cursor_stamp(cursor) == (uint32_t)engine->journal.tick
                ? engine->repeat
                : NULL;
 }

@@ -352,7 +352,7 @@ enum keel_post keel_engine_send(struct keel_engine *engine, struct keel_request 
         KEEL_ENGINE_BREAK(engine, KEEL_ERR_NO_MEMORY, "no memory for another pending send");
         return KEEL_POST_STARTED;
     }
-    if (request->offered)
+    if (request->offered && mode != KEEL_SEND_CHANGING)
         join_last_offer(engine, request);
     write_or_queue(engine, request);
     request->done = request->state == KEEL_REQUEST_SENDS;

@@ -1,7 +1,7 @@
 /* The path of a short message: one that fits a cache line, within a host, on an engine that is live.
  *
  * It writes the same records at the same ticks as the general path, which takes over for anything unusual and
- * in a replay. Its budget is about 60 instructions a frame each way, and no call but in the tail, so that
+ * in a replay. Its budget is 70 instructions to send and 120 to take, and no call but in the tail, so that
  * nothing has to be saved on the stack. */
 #include "engine/progress.h"
 

@@ -43,6 +43,19 @@ static enum keel_status append(void *context, uint64_t unused_offset, const void
     return out->file.write(out->file.context, out->end - size, bytes, size, why);
 }
 
+/* The sealed segment at whose start the cursor stands, as its stream's own. NULL if it is damaged. */
+static const char *whole_segment(struct keel_keeper *keeper, const struct keel_cursor *cursor, uint64_t *used)
+{
+    *used = cursor->slot == KEEL_NO_SLOT
+                ? ((const struct keel_spilt *)cursor->at - 1)->used_bytes
+                : keel_arena_slot(keeper->arena, cursor->owner, cursor->slot)->used_bytes;
+    if (!cursor->bias)
+        return (const char *)cursor->at;
+    return keel_segment_relabel((const char *)cursor->at, *used,
+                                keel_segment_identity(cursor->stream, cursor->ordinal), cursor->stamp,
+                                &keeper->unfolded);
+}
+
 static enum keel_status write_past(struct keel_keeper *keeper, struct keel_shelf *shelf, int rank, int stream,
                                    struct appender *out, struct keel_error *why)
 {
@@ -56,16 +69,10 @@ static enum keel_status write_past(struct keel_keeper *keeper, struct keel_shelf
         cursor.at = NULL;
         cursor.mark = keel_segment_key(stream, cursor.ordinal);
         cursor.bias = 0;
-        const void *segment = keel_cursor_pin(&cursor, shelf) ? cursor.at : NULL;
-        if (segment && cursor.slot != KEEL_NO_SLOT)
-            segment = keel_alias_unfold(arena, rank, cursor.slot, &keeper->unfolded);
+        uint64_t used = 0;
+        const char *segment = keel_cursor_pin(&cursor, shelf) ? whole_segment(keeper, &cursor, &used) : NULL;
         if (!segment)
             return keel_fail(why, KEEL_ERR_CORRUPT, "a part of the log of rank %d is missing", rank);
-        const struct keel_slot *slot =
-            cursor.slot == KEEL_NO_SLOT ? NULL : keel_arena_slot(arena, rank, cursor.slot);
-        const uint64_t used =
-            slot ? slot->used_bytes : ((const struct keel_spilt *)cursor.at - 1)->used_bytes;
-        cursor.slot = slot ? slot->next : KEEL_NO_SLOT;
         status = append(out, 0, &used, sizeof used, why);
         if (!status)
             status = append(out, 0, segment, used, why);

@@ -47,9 +47,9 @@ struct keel_ledger {
     _Atomic uint64_t records;
     alignas(2 * KEEL_LINE_BYTES) _Atomic uint32_t backed[KEEL_SLOT_SIZES]; /* slots that have memory */
     _Atomic uint32_t starved;
-    _Atomic uint64_t alarm_bytes; /* set by the keeper, and swapped for 0 by the rank that raises it */
-    _Atomic uint64_t growth_ns;   /* that the job has lost to getting this log's memory */
-    uint64_t spilt_bytes;         /* the keeper's */
+    _Atomic uint64_t alarm_bytes;      /* set by the keeper, and swapped for 0 by the rank that raises it */
+    _Atomic uint64_t growth_ns;        /* that the job has lost to getting this log's memory */
+    uint64_t spilt_bytes, spill_turns; /* the keeper's */
 };
 
 /* The three counts are of segments, and released <= read <= opened. */
@@ -87,12 +87,16 @@ struct keel_slot {
     uint32_t stamp; /* of an alias: that of all its frames */
 };
 
-/* In the spill, each segment's bytes follow one of these. */
+/* In the spill, each segment's bytes follow one of these; or they are those of an earlier one, which is then
+ * its `original`. */
 struct keel_spilt {
     alignas(KEEL_LINE_BYTES) uint64_t identity;
-    uint64_t next;                 /* offset of the stream's next one, or 0 */
-    uint64_t used_bytes, checksum; /* of the segment */
-    uint64_t trimmed_offset;       /* in a stream's first */
+    uint64_t next;           /* offset of the stream's next one, or 0 */
+    uint64_t used_bytes;     /* that follow */
+    uint64_t checksum;       /* of those; or if there is an original, keel_spilt_alias_checksum */
+    uint64_t trimmed_offset; /* in a stream's first */
+    uint64_t original;       /* its offset, or 0 */
+    uint64_t stamp;          /* with an original: as in struct keel_slot */
 };
 
 /* How the arena's users reach the machine, or a simulation of it. */

@@ -31,36 +31,64 @@ size_t keel_cursor_offset(const struct keel_cursor *cursor)
     return cursor->mark - cursor->bias - keel_segment_key(cursor->stream, cursor->ordinal);
 }
 
-uint32_t keel_cursor_stamp(const struct keel_cursor *cursor, const struct keel_arena *arena)
+uint32_t keel_cursor_stamp(const struct keel_cursor *cursor)
 {
-    return cursor->slot != KEEL_NO_SLOT && keel_arena_slot_size(arena, cursor->slot) == KEEL_SLOT_ALIAS
-               ? keel_arena_slot(arena, cursor->owner, cursor->slot)->stamp
-               : cursor->at->stamp;
+    return cursor->bias ? cursor->stamp : cursor->at->stamp;
 }
 
-/* A segment that the disk has changed counts as missing, which means a rollback. */
-static bool is_intact(const struct keel_cursor *cursor, const struct keel_shelf *shelf, uint64_t at)
+static const char *enter_alias(struct keel_cursor *cursor, const char *original, uint32_t stamp)
 {
-    const struct keel_spilt *label = (const struct keel_spilt *)(shelf->spill + at);
+    if (original) {
+        cursor->bias = keel_record_header(original).mark - keel_segment_key(cursor->stream, cursor->ordinal);
+        cursor->mark += cursor->bias;
+        cursor->stamp = stamp;
+    }
+    return original;
+}
+
+/* NULL if there can be none at this offset. */
+static const struct keel_spilt *label_at(const struct keel_shelf *shelf, uint64_t at)
+{
+    const bool fits = at && at % sizeof(struct keel_spilt) == 0 && at < shelf->spill_bytes &&
+                      shelf->spill_bytes - at >= sizeof(struct keel_spilt);
+    return fits ? (const struct keel_spilt *)(shelf->spill + at) : NULL;
+}
+
+/* The bytes after a label, which are read from an offset on. A segment that the disk has changed counts as
+ * missing, which means a rollback. */
+static const char *intact_segment(const struct keel_shelf *shelf, const struct keel_spilt *label, size_t from)
+{
     const char *segment = (const char *)(label + 1);
-    return label->used_bytes <= shelf->spill_bytes - at - sizeof *label &&
-           label->checksum == keel_spilt_checksum(segment, label->used_bytes) &&
-           keel_inspect_stretch(shelf->arena, segment, cursor->stream, cursor->ordinal,
-                                keel_cursor_offset(cursor), label->used_bytes) == KEEL_STRETCH_SEALED;
+    const bool intact = label->used_bytes <= (size_t)(shelf->spill + shelf->spill_bytes - segment) &&
+                        label->checksum == keel_spilt_checksum(segment, label->used_bytes) &&
+                        keel_inspect_stretch(shelf->arena, segment, keel_identity_stream(label->identity),
+                                             keel_identity_ordinal(label->identity), from,
+                                             label->used_bytes) == KEEL_STRETCH_SEALED;
+    return intact ? segment : NULL;
+}
+
+static const char *enter_spilt(struct keel_cursor *cursor, const struct keel_shelf *shelf,
+                               const struct keel_spilt *label)
+{
+    const size_t offset = keel_cursor_offset(cursor);
+    if (!label->original)
+        return intact_segment(shelf, label, offset);
+    const struct keel_spilt *original = label_at(shelf, label->original);
+    if (!original || label->checksum != keel_spilt_alias_checksum(label))
+        return NULL;
+    return enter_alias(cursor, intact_segment(shelf, original, offset), (uint32_t)label->stamp);
 }
 
 static const char *find_spilt(struct keel_cursor *cursor, const struct keel_shelf *shelf, uint64_t first)
 {
     const uint64_t identity = keel_segment_identity(cursor->stream, cursor->ordinal);
-    for (uint64_t at = cursor->spilt ? cursor->spilt : first;
-         at && at % sizeof(struct keel_spilt) == 0 && at < shelf->spill_bytes &&
-         shelf->spill_bytes - at > sizeof(struct keel_spilt);) {
-        const struct keel_spilt *spilt = (const struct keel_spilt *)(shelf->spill + at);
-        if (spilt->identity == identity) {
+    uint64_t at = cursor->spilt ? cursor->spilt : first;
+    for (const struct keel_spilt *label; (label = label_at(shelf, at));
+         at = label->next > at ? label->next : 0) {
+        if (label->identity == identity) {
             cursor->spilt = at;
-            return is_intact(cursor, shelf, at) ? (const char *)(spilt + 1) : NULL;
+            return enter_spilt(cursor, shelf, label);
         }
-        at = spilt->next > at ? spilt->next : 0;
     }
     return NULL;
 }
@@ -72,12 +100,8 @@ static const char *find_in_memory(struct keel_cursor *cursor, const struct keel_
         return NULL;
     if (keel_arena_slot_size(arena, cursor->slot) != KEEL_SLOT_ALIAS)
         return keel_arena_segment(arena, cursor->owner, cursor->slot);
-    const char *original = keel_alias_original(arena, cursor->owner, cursor->slot);
-    if (original) {
-        cursor->bias = keel_record_header(original).mark - keel_segment_key(cursor->stream, cursor->ordinal);
-        cursor->mark += cursor->bias;
-    }
-    return original;
+    return enter_alias(cursor, keel_alias_original(arena, cursor->owner, cursor->slot),
+                       keel_arena_slot(arena, cursor->owner, cursor->slot)->stamp);
 }
 
 bool keel_cursor_pin(struct keel_cursor *cursor, struct keel_shelf *shelf)

@@ -19,6 +19,7 @@ struct keel_cursor {
     uint64_t ordinal;
     uint64_t spilt; /* offset of the last segment found in the spill, or 0 */
     uint32_t slot;  /* the segment's, or a hint at it while `at` is NULL */
+    uint32_t stamp; /* in an alias: that of all its frames */
     int owner, stream;
     bool credits; /* this is the stream's one reader, not its writer looking back */
 };
@@ -40,7 +41,7 @@ void keel_cursor_credit(const struct keel_cursor *cursor, const struct keel_aren
 size_t keel_cursor_offset(const struct keel_cursor *cursor);
 
 /* That of the record that was just peeked at. In an alias, the record itself has another channel's. */
-uint32_t keel_cursor_stamp(const struct keel_cursor *cursor, const struct keel_arena *arena);
+uint32_t keel_cursor_stamp(const struct keel_cursor *cursor);
 
 const struct keel_record *keel_cursor_cross(struct keel_cursor *cursor, struct keel_shelf *shelf);
 

@@ -24,3 +24,9 @@ uint64_t keel_spilt_checksum(const void *segment, size_t used_bytes)
 {
     return XXH3_64bits(segment, used_bytes);
 }
+
+uint64_t keel_spilt_alias_checksum(const struct keel_spilt *label)
+{
+    const uint64_t words[] = {label->identity, label->original, label->stamp};
+    return XXH3_64bits(words, sizeof words);
+}

@@ -12,5 +12,6 @@ enum keel_stretch keel_inspect_stretch(const struct keel_arena *arena, const cha
 
 /* For the label of a segment in the spill. */
 uint64_t keel_spilt_checksum(const void *segment, size_t used_bytes);
+uint64_t keel_spilt_alias_checksum(const struct keel_spilt *label);
 
 #endif

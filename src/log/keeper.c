@@ -2,18 +2,14 @@
 
 #include <string.h>
 
-#include "log/inspect.h"
-
-/* Offset 0 means "none", so nothing is put there. */
-enum { SPILL_START = sizeof(struct keel_spilt) };
-
 void keel_keeper_init(struct keel_keeper *keeper, struct keel_arena *arena, struct keel_sink spill,
                       uint64_t spill_limit_bytes)
 {
     keeper->arena = arena;
     keeper->spill = spill;
     keeper->spill_limit_bytes = spill_limit_bytes;
-    keeper->spill_end = SPILL_START;
+    keeper->spill_end = 0; /* so that all is cleared */
+    keel_keeper_empty_spill(keeper);
 }
 
 static void wake(const struct keel_keeper *keeper, int rank)
@@ -22,8 +18,7 @@ static void wake(const struct keel_keeper *keeper, int rank)
     keel_arena_ring(keeper->arena, keel_arena_bell(keeper->arena, rank));
 }
 
-/* The rank says again that it is starved if what was just done is not enough. */
-static void relieve(const struct keel_keeper *keeper, int rank)
+void keel_keeper_relieve(const struct keel_keeper *keeper, int rank)
 {
     atomic_store(&keel_arena_ledger(keeper->arena, rank)->starved, false);
     wake(keeper, rank);
@@ -63,7 +58,7 @@ void keel_keeper_set_logging(struct keel_keeper *keeper, bool logging)
         if (is_far(keeper, rank))
             continue;
         atomic_store(&keel_arena_bell(keeper->arena, rank)->logging, logging);
-        relieve(keeper, rank);
+        keel_keeper_relieve(keeper, rank);
     }
 }
 
@@ -127,87 +122,6 @@ struct keel_log_usage keel_keeper_usage(const struct keel_keeper *keeper, int ra
     return usage;
 }
 
-static enum keel_status write_spill(const struct keel_keeper *keeper, uint64_t offset, const void *bytes,
-                                    size_t size, struct keel_error *why)
-{
-    return keeper->spill.write(keeper->spill.context, offset, bytes, size, why);
-}
-
-/* Nothing refers to the copy until it is whole. */
-enum keel_status keel_keeper_shelve(struct keel_keeper *keeper, int rank, int stream, const char *segment,
-                                    size_t used, struct keel_error *why)
-{
-    const struct keel_arena *arena = keeper->arena;
-    struct keel_ledger *ledger = keel_arena_ledger(arena, rank);
-    struct keel_stream_head *head = keel_arena_head(arena, rank, stream);
-    const uint64_t ordinal = atomic_load(&head->released), at = keeper->spill_end;
-    const struct keel_spilt label = {.identity = keel_segment_identity(stream, ordinal),
-                                     .used_bytes = used,
-                                     .trimmed_offset = head->first_spilt ? 0 : head->trimmed_offset,
-                                     .checksum = keel_spilt_checksum(segment, used)};
-    const size_t total = sizeof label + keel_round_up(used, sizeof label);
-    if (ledger->spilt_bytes + total > keeper->spill_limit_bytes)
-        return keel_fail(why, KEEL_ERR_NO_SPACE, "the spill of rank %d is at its limit; raise --spill-limit",
-                         rank);
-
-    enum keel_status status = write_spill(keeper, at, &label, sizeof label, why);
-    if (!status)
-        status = write_spill(keeper, at + sizeof label, segment, used, why);
-    if (!status && head->first_spilt)
-        status =
-            write_spill(keeper, head->last_spilt + offsetof(struct keel_spilt, next), &at, sizeof at, why);
-    if (status)
-        return status;
-
-    if (!head->first_spilt)
-        head->first_spilt = at;
-    head->last_spilt = at;
-    keeper->spill_end += total;
-    ledger->spilt_bytes += total;
-    atomic_store_explicit(&head->released, ordinal + 1, memory_order_release);
-    return KEEL_OK;
-}
-
-static enum keel_status spill_stream(struct keel_keeper *keeper, int rank, int stream, uint64_t most_bytes,
-                                     uint64_t *moved_bytes, struct keel_error *why)
-{
-    const struct keel_arena *arena = keeper->arena;
-    const struct keel_stream_head *head = keel_arena_head(arena, rank, stream);
-    const uint64_t read = atomic_load_explicit(&head->read, memory_order_acquire);
-    uint32_t hint = KEEL_NO_SLOT;
-    for (uint64_t ordinal = atomic_load(&head->released); ordinal < read && *moved_bytes < most_bytes;
-         ordinal++) {
-        const uint32_t slot = keel_arena_find(arena, rank, stream, ordinal, hint);
-        const char *segment =
-            slot == KEEL_NO_SLOT ? NULL : keel_alias_unfold(arena, rank, slot, &keeper->unfolded);
-        if (!segment)
-            return keel_fail(why, KEEL_ERR_CORRUPT, "a segment is missing from the log of rank %d", rank);
-        hint = atomic_load(&keel_arena_slot(arena, rank, slot)->next);
-        const size_t used = keel_arena_slot(arena, rank, slot)->used_bytes;
-        const enum keel_status status = keel_keeper_shelve(keeper, rank, stream, segment, used, why);
-        if (status)
-            return status;
-        *moved_bytes += keel_max(keel_slot_bytes(keel_arena_slot_size(arena, slot)), used);
-    }
-    return KEEL_OK;
-}
-
-enum keel_status keel_keeper_spill(struct keel_keeper *keeper, int rank, const bool *replaying,
-                                   uint64_t most_bytes, uint64_t *moved_bytes, struct keel_error *why)
-{
-    const struct keel_arena *arena = keeper->arena;
-    enum keel_status status = KEEL_OK;
-    *moved_bytes = 0;
-    if (replaying[rank] || !atomic_load(&keel_arena_bell(arena, rank)->logging))
-        return KEEL_OK;
-    for (int stream = 0; stream < keel_arena_streams(arena) && !status; stream++)
-        if (stream >= arena->ranks || !replaying[stream])
-            status = spill_stream(keeper, rank, stream, most_bytes, moved_bytes, why);
-    if (*moved_bytes)
-        relieve(keeper, rank);
-    return status;
-}
-
 void keel_keeper_trim(struct keel_keeper *keeper)
 {
     const struct keel_arena *arena = keeper->arena;
@@ -223,5 +137,5 @@ void keel_keeper_trim(struct keel_keeper *keeper)
         keel_arena_ledger(arena, rank)->spilt_bytes = 0;
         atomic_store(&keel_arena_ledger(arena, rank)->starved, false);
     }
-    keeper->spill_end = SPILL_START;
+    keel_keeper_empty_spill(keeper);
 }

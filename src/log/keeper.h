@@ -17,11 +17,18 @@ struct keel_sink {
     void *context;
 };
 
+enum { KEEL_NOTED_ORIGINALS = 2048 };
+
 struct keel_keeper {
     struct keel_arena *arena;
     struct keel_sink spill;
     uint64_t spill_limit_bytes; /* for each rank */
     uint64_t spill_end;
+    /* Where the frames of shared segments have been spilt. One that is forgotten is spilt again. */
+    struct keel_spilt_original {
+        uint64_t identity, at;
+        int rank;
+    } originals[KEEL_NOTED_ORIGINALS];
     struct keel_segment_copy unfolded;
 };
 
@@ -97,5 +104,10 @@ enum keel_status keel_keeper_load(struct keel_keeper *keeper, int rank, const vo
 
 /* Sets the rank's attention (enum keel_attention, or 0) and wakes it. */
 void keel_keeper_call(struct keel_keeper *keeper, int rank, uint32_t attention);
+
+/* For the keeper's own files. */
+void keel_keeper_empty_spill(struct keel_keeper *keeper);
+/* Wakes the rank, which says again that it is starved if what was just done is not enough. */
+void keel_keeper_relieve(const struct keel_keeper *keeper, int rank);
 
 #endif

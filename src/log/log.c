@@ -159,6 +159,8 @@ static void watch_fill(struct keel_log *log)
  * are unread or open: seal the open ones, and their readers will give them back. */
 static void seek_relief(struct keel_log *log, int stream)
 {
+    if (keel_slots_await_readers(log, stream))
+        return;
     seal_newest(log, stream);
     if (keel_slots_reclaim_all(log)) {
         atomic_store(&log->ledger->starved, true);
@@ -206,32 +208,38 @@ static bool is_at_start_of_large_slot(const struct keel_log *log, const struct k
            to->at == keel_arena_segment(log->shelf.arena, log->rank, to->newest_slot);
 }
 
+/* A shared segment ends the one before it. With no small slots left, that would often be a large one with
+ * only the offer in it. */
+static bool sharing_pays(struct keel_log *log)
+{
+    return !keel_slots_are_used_up(log, KEEL_SLOT_SMALL);
+}
+
 bool keel_log_begin_original(struct keel_log *log, int channel)
 {
-    return is_at_start_of_large_slot(log, &log->streams[channel]) ||
-           keel_log_next_segment(log, channel, KEEL_RECORD_MAX_BODY);
+    return sharing_pays(log) && (is_at_start_of_large_slot(log, &log->streams[channel]) ||
+                                 keel_log_next_segment(log, channel, KEEL_RECORD_MAX_BODY));
 }
 
 struct keel_original keel_log_end_original(struct keel_log *log, int channel)
 {
     struct keel_stream *to = &log->streams[channel];
     seal_newest(log, channel);
-    keel_slots_note_shared(log, channel);
+    to->shared_end = to->opened;
     return (struct keel_original){keel_segment_identity(channel, to->opened - 1), to->newest_slot};
 }
 
-bool keel_log_has_original(const struct keel_log *log, struct keel_original original)
+static bool has_original(const struct keel_log *log, struct keel_original original)
 {
-    return original.identity &&
-           original.identity ==
-               atomic_load_explicit(&keel_log_slot(log, original.slot)->identity, memory_order_relaxed);
+    return original.identity ==
+           atomic_load_explicit(&keel_log_slot(log, original.slot)->identity, memory_order_relaxed);
 }
 
 bool keel_log_may_alias(struct keel_log *log, int channel, struct keel_original original)
 {
     /* Finding a slot may free the original, so that is looked at last. */
-    return original.identity && !window_is_full(log, channel) &&
-           keel_slots_provide(log, channel, KEEL_SLOT_ALIAS) && keel_log_has_original(log, original);
+    return original.identity && sharing_pays(log) && !window_is_full(log, channel) &&
+           keel_slots_provide(log, channel, KEEL_SLOT_ALIAS) && has_original(log, original);
 }
 
 /* Here the old segment is sealed first. Otherwise a death could leave frames behind one that is still open.
@@ -247,7 +255,8 @@ void keel_log_alias(struct keel_log *log, int channel, struct keel_original orig
     publish(log, channel, slot);
     count_opening(log, channel, slot);
     count_sealed(log, channel, alias->used_bytes - KEEL_SEAL_BYTES);
-    keel_slots_note_shared(log, channel);
+    log->streams[channel].shared_end = log->streams[channel].opened;
+    keel_slots_reclaim(log, channel);
     keel_arena_ring(log->shelf.arena, keel_arena_bell(log->shelf.arena, channel));
 }
 

@@ -13,7 +13,7 @@ struct keel_stream {
     uint32_t oldest_slot, newest_slot;
     uint64_t opened_at;        /* the log's `openings` when this stream last opened a segment */
     uint64_t shared_end;       /* the ordinal after the last original or alias, or 0 */
-    uint32_t unread_shared;    /* at least as many as there are aliases that are not read */
+    uint32_t unread_aliases;   /* or more */
     uint64_t sampled_read;     /* the credit when `distance` was last changed */
     uint8_t distance;          /* of the reader; see forecast.h */
     struct keel_cursor repeat; /* between keel_log_rewind and keel_log_reopen: the next record to repeat */
@@ -41,7 +41,7 @@ struct keel_log {
     struct keel_cooling cooling; /* without logging, on their way to the pool */
     int *used_streams;
     int used_stream_count;
-    uint32_t channel_large_slots, unread_shared; /* of all streams */
+    uint32_t channel_large_slots, unread_aliases; /* of all streams */
     uint64_t held_bytes, openings, seals;
     const struct keel_stream *last_channel; /* that was written to, or NULL */
     size_t last_stride;                     /* of that record */
@@ -84,9 +84,6 @@ struct keel_original {
  * one frame or more, all with one stamp, that have fitted into it. */
 bool keel_log_begin_original(struct keel_log *log, int channel);
 struct keel_original keel_log_end_original(struct keel_log *log, int channel);
-
-/* Whether it is still in memory. */
-bool keel_log_has_original(const struct keel_log *log, struct keel_original original);
 
 /* The second appends the original's frames to a channel on this host, right after the first has said yes. */
 bool keel_log_may_alias(struct keel_log *log, int channel, struct keel_original original);

@@ -31,6 +31,10 @@ static uint32_t memory_of(const struct keel_log *log, uint32_t slot)
 void keel_slots_hold(struct keel_log *log, int stream, uint32_t slot)
 {
     change_holders(log, stream, memory_of(log, slot), +1);
+    if (size_of(log, slot) != KEEL_SLOT_ALIAS)
+        return;
+    log->streams[stream].unread_aliases++;
+    log->unread_aliases++;
 }
 
 static void free_slot(struct keel_log *log, uint32_t slot)
@@ -64,17 +68,13 @@ static void let_go(struct keel_log *log, int stream, uint32_t slot)
         retire_slot(log, stream, memory);
 }
 
-static void count_unread_shared(struct keel_log *log, struct keel_stream *channel, uint64_t read)
+/* No more can be unread than there are segments up to the last shared one. */
+static void bound_unread_aliases(struct keel_log *log, struct keel_stream *channel, uint64_t read)
 {
-    log->unread_shared -= channel->unread_shared;
-    channel->unread_shared = (uint32_t)(channel->shared_end - keel_min(read, channel->shared_end));
-    log->unread_shared += channel->unread_shared;
-}
-
-void keel_slots_note_shared(struct keel_log *log, int channel)
-{
-    log->streams[channel].shared_end = log->streams[channel].opened;
-    keel_slots_reclaim(log, channel);
+    const uint64_t most = channel->shared_end - keel_min(read, channel->shared_end);
+    const uint32_t surplus = (uint32_t)(channel->unread_aliases - keel_min(channel->unread_aliases, most));
+    channel->unread_aliases -= surplus;
+    log->unread_aliases -= surplus;
 }
 
 bool keel_slots_reclaim(struct keel_log *log, int stream)
@@ -89,7 +89,7 @@ bool keel_slots_reclaim(struct keel_log *log, int stream)
         from->oldest_slot = atomic_load_explicit(&keel_log_slot(log, slot)->next, memory_order_relaxed);
         let_go(log, stream, slot);
     }
-    count_unread_shared(log, from, read);
+    bound_unread_aliases(log, from, read);
     return from->kept < read;
 }
 
@@ -144,8 +144,22 @@ static bool grow(struct keel_log *log, enum keel_slot_size size)
 static bool within_quota(const struct keel_log *log, int stream, enum keel_slot_size size)
 {
     return size == KEEL_SLOT_SMALL || !keel_log_is_channel(log, stream) ||
-           log->channel_large_slots + log->unread_shared + KEEL_JOURNAL_STREAMS <
+           log->channel_large_slots + log->unread_aliases + KEEL_JOURNAL_STREAMS <
                log->pools[KEEL_SLOT_LARGE].limit;
+}
+
+bool keel_slots_await_readers(const struct keel_log *log, int stream)
+{
+    return !within_quota(log, stream, KEEL_SLOT_LARGE) &&
+           log->channel_large_slots + KEEL_JOURNAL_STREAMS < log->pools[KEEL_SLOT_LARGE].limit;
+}
+
+bool keel_slots_are_used_up(struct keel_log *log, enum keel_slot_size size)
+{
+    if (keel_log_has_slot(log, size) || log->pools[size].fresh < log->pools[size].limit)
+        return false;
+    keel_slots_reclaim_all(log);
+    return !keel_log_has_slot(log, size);
 }
 
 bool keel_slots_provide(struct keel_log *log, int stream, enum keel_slot_size size)
@@ -212,10 +226,10 @@ static bool recount_segment(struct keel_log *log, uint32_t slot)
 void keel_slots_recount(struct keel_log *log)
 {
     const struct keel_arena *arena = log->shelf.arena;
-    log->held_bytes = log->channel_large_slots = log->unread_shared = 0;
+    log->held_bytes = log->channel_large_slots = log->unread_aliases = 0;
     log->cooling.count = 0;
     for (int stream = 0; stream < keel_arena_streams(arena); stream++)
-        log->streams[stream].shared_end = log->streams[stream].unread_shared = 0;
+        log->streams[stream].shared_end = log->streams[stream].unread_aliases = 0;
     for (enum keel_slot_size size = 0; size < KEEL_SLOT_SIZES; size++) {
         const uint32_t first = keel_arena_first_slot(arena, size),
                        backed = atomic_load(&log->ledger->backed[size]);
@@ -234,6 +248,6 @@ void keel_slots_recount(struct keel_log *log)
     }
     for (int i = 0; i < log->used_stream_count; i++) {
         const int stream = log->used_streams[i];
-        count_unread_shared(log, &log->streams[stream], atomic_load(&keel_log_head(log, stream)->read));
+        bound_unread_aliases(log, &log->streams[stream], atomic_load(&keel_log_head(log, stream)->read));
     }
 }

@@ -14,8 +14,11 @@ uint32_t keel_slots_take(struct keel_log *log, int stream, enum keel_slot_size s
 /* A slot that was taken has become a segment of the stream. */
 void keel_slots_hold(struct keel_log *log, int stream, uint32_t slot);
 
-/* The channel's newest segment is an original or an alias. */
-void keel_slots_note_shared(struct keel_log *log, int channel);
+/* Whether only unread aliases keep the stream from a large slot. */
+bool keel_slots_await_readers(const struct keel_log *log, int stream);
+
+/* Whether all of this size that the log may have are held. It may free some. */
+bool keel_slots_are_used_up(struct keel_log *log, enum keel_slot_size size);
 
 /* Free the segments that nobody needs. They return whether some that were read must still be kept. */
 bool keel_slots_reclaim(struct keel_log *log, int stream);

@@ -89,7 +89,7 @@ PLANTINGS = [
     Planting(
         "an alias has the stamp of its original",
         "log/cursor.c",
-        {"return cursor->slot != KEEL_NO_SLOT &&": "return !PLANTED && cursor->slot != KEEL_NO_SLOT &&"},
+        {"cursor->bias ? cursor->stamp": "!PLANTED && OLD"},
     ),
     Planting(
         "a replay ends a tick early",
@@ -113,12 +113,12 @@ PLANTINGS = [
     ),
     Planting(
         "frames are spilt under a replay",
-        "log/keeper.c",
+        "log/spill.c",
         {"!replaying[stream]": "PLANTED || OLD", "replaying[rank] ||": "(!PLANTED && replaying[rank]) ||"},
     ),
     Planting(
         "the spill has no limit",
-        "log/keeper.c",
+        "log/spill.c",
         {"ledger->spilt_bytes + total > keeper->spill_limit_bytes": "!PLANTED && OLD"},
     ),
     Planting(

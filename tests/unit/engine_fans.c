@@ -8,6 +8,8 @@ enum { RANKS = 6, BYTES = 700001 };
 
 static struct world world;
 static char out[BYTES], in[RANKS][BYTES];
+static enum keel_send_mode mode;
+static size_t bytes;
 static struct keel_request sends[RANKS], receives[RANKS];
 
 static void fill(uint64_t seed)
@@ -21,12 +23,14 @@ static void begin(uint64_t log_limit_bytes, bool logging)
     world_init(&world, RANKS, log_limit_bytes);
     keel_keeper_set_logging(&world.keeper, logging);
     fill(1);
+    mode = KEEL_SEND_STANDARD;
+    bytes = BYTES;
 }
 
 static void post_send(int to)
 {
-    const struct keel_data data = keel_data_bytes(out, BYTES);
-    keel_engine_send(&world.engines[0], &sends[to], to, (struct keel_envelope){0}, &data, KEEL_SEND_STANDARD);
+    const struct keel_data data = keel_data_bytes(out, bytes);
+    keel_engine_send(&world.engines[0], &sends[to], to, (struct keel_envelope){0}, &data, mode);
 }
 
 static void post_receive(int rank)
@@ -46,7 +50,7 @@ static void post_all(void)
 static void check(int rank)
 {
     assert_true(sends[rank].done && receives[rank].done);
-    assert_memory_equal(in[rank], out, BYTES);
+    assert_memory_equal(in[rank], out, bytes);
 }
 
 static void check_all(void)
@@ -175,7 +179,83 @@ static void the_memory_is_free_when_the_last_channel_is_spilt(void **state)
     replaying[RANKS - 1] = false;
     assert_int_equal(keel_keeper_spill(&world.keeper, 0, replaying, UINT64_MAX, &moved, NULL), KEEL_OK);
     assert_in_range(keel_keeper_usage(&world.keeper, 0).held_bytes, 0, KEEL_LARGE_SLOT_BYTES);
+    assert_in_range(keel_keeper_usage(&world.keeper, 0).spilt_bytes, BYTES, BYTES + BYTES / 100);
     replay_all();
+    world_fini(&world);
+}
+
+static void spill(uint64_t most_bytes, const bool *replaying)
+{
+    uint64_t moved;
+    assert_int_equal(keel_keeper_spill(&world.keeper, 0, replaying, most_bytes, &moved, NULL), KEEL_OK);
+}
+
+static void a_few_slices_of_spill_free_memory(void **state)
+{
+    (void)state;
+    begin(LOG_BYTES, true);
+    for (int round = 0; round < 4; round++)
+        spread();
+    const uint64_t held = keel_keeper_usage(&world.keeper, 0).held_bytes;
+    for (int slice = 0; slice < RANKS; slice++)
+        spill(2 * KEEL_LARGE_SLOT_BYTES, (bool[RANKS]){0});
+    assert_true(keel_keeper_usage(&world.keeper, 0).held_bytes <= held - KEEL_LARGE_SLOT_BYTES);
+    world_fini(&world);
+}
+
+static void a_damaged_label_of_an_alias_is_a_missing_segment(void **state)
+{
+    (void)state;
+    begin(LOG_BYTES, true);
+    spread();
+    spill(UINT64_MAX, (bool[RANKS]){0});
+    struct keel_spilt *label =
+        (struct keel_spilt *)(world.spill + keel_arena_head(&world.arena, 0, 2)->last_spilt);
+    assert_true(label->original);
+    label->stamp++;
+    restart(2);
+    post_receive(2);
+    while (keel_engine_settle(&world.engines[2]) == KEEL_ENGINE_REPLAYING) {
+        keel_engine_begin(&world.engines[2]);
+        keel_engine_progress(&world.engines[2], false);
+    }
+    assert_non_null(strstr(world.engines[2].failure.text, "a part of the logs is missing"));
+    world_fini(&world);
+}
+
+static void slow_readers_do_not_starve_a_log_that_has_room(void **state)
+{
+    (void)state;
+    begin(3 * KEEL_MIB / 2, true);
+    keel_keeper_arm(&world.keeper, 0, UINT64_MAX);
+    spread();
+    assert_int_equal(world.alarms, 0);
+    world_fini(&world);
+}
+
+static void memory_that_may_change_is_not_shared(void **state)
+{
+    (void)state;
+    begin(LOG_BYTES, true);
+    mode = KEEL_SEND_CHANGING;
+    spread();
+    assert_copies_held(RANKS - 1);
+    world_fini(&world);
+}
+
+static void sharing_ends_with_the_small_slots(void **state)
+{
+    (void)state;
+    enum { ROUNDS = 20 };
+    begin(LOG_BYTES, true);
+    mode = KEEL_SEND_SPREAD;
+    bytes = KEEL_LEAST_SHARED_BYTES;
+    spread();
+    struct keel_pool *small = &world.engines[0].log.pools[KEEL_SLOT_SMALL];
+    small->fresh = small->limit = world.engines[0].log.ledger->backed[KEEL_SLOT_SMALL];
+    for (int round = 0; round < ROUNDS; round++)
+        spread();
+    assert_in_range(keel_keeper_usage(&world.keeper, 0).held_bytes, 0, 2 * bytes * ROUNDS * (RANKS - 1));
     world_fini(&world);
 }
 
@@ -198,12 +278,12 @@ static struct {
     size_t size;
 } file;
 
-static enum keel_status write_file(void *context, uint64_t offset, const void *bytes, size_t size,
+static enum keel_status write_file(void *context, uint64_t offset, const void *some, size_t size,
                                    struct keel_error *why)
 {
     (void)context, (void)why;
     assert_true(offset + size <= sizeof file.bytes);
-    memcpy(file.bytes + offset, bytes, size);
+    memcpy(file.bytes + offset, some, size);
     file.size = offset + size;
     return KEEL_OK;
 }
@@ -275,8 +355,10 @@ static void a_record_holds_each_channels_own_frames(void **state)
     static struct world other;
     begin(LOG_BYTES, true);
     spread();
+    spill(UINT64_MAX, (bool[RANKS]){[2] = true});
     const struct keel_sink sink = {write_file, NULL};
-    assert_int_equal(keel_archive_write(&world.keeper, world.engines[0].log.shelf, 0, sink, NULL), KEEL_OK);
+    const struct keel_shelf shelf = {&world.arena, world.spill, world.spill_bytes, false};
+    assert_int_equal(keel_archive_write(&world.keeper, shelf, 0, sink, NULL), KEEL_OK);
     world_init(&other, RANKS, LOG_BYTES);
     assert_int_equal(keel_archive_load(&other.keeper, 0, KEEL_ALL_STREAMS, file.bytes, file.size, NULL),
                      KEEL_OK);
@@ -293,6 +375,11 @@ int main(void)
         cmocka_unit_test(a_late_receiver_holds_up_no_other),
         cmocka_unit_test(a_send_that_is_posted_later_has_the_later_bytes),
         cmocka_unit_test(the_memory_is_free_when_the_last_channel_is_spilt),
+        cmocka_unit_test(a_few_slices_of_spill_free_memory),
+        cmocka_unit_test(a_damaged_label_of_an_alias_is_a_missing_segment),
+        cmocka_unit_test(slow_readers_do_not_starve_a_log_that_has_room),
+        cmocka_unit_test(memory_that_may_change_is_not_shared),
+        cmocka_unit_test(sharing_ends_with_the_small_slots),
         cmocka_unit_test(any_log_carries_them_without_cover),
         cmocka_unit_test(a_rollback_may_come_at_any_step),
         cmocka_unit_test(a_rollback_has_room_for_all_that_is_unread),

@@ -109,7 +109,7 @@ static inline enum keel_post keel_window_send(const struct keel_window *window, 
                                               const struct keel_data *data)
 {
     return keel_engine_send(keel_self.engine, request, keel_member(&window->comm->partners, member),
-                            keel_window_envelope(window, window->comm->rank, tag), data, KEEL_SEND_STANDARD);
+                            keel_window_envelope(window, window->comm->rank, tag), data, KEEL_SEND_CHANGING);
 }
 
 static inline enum keel_post keel_window_recv(const struct keel_window *window, struct keel_request *request,
