@@ -1,4 +1,6 @@
 /* Barriers and short allreduces that are repeated, and so take their direct path. Needs two ranks or more. */
+#include <stdbool.h>
+
 #include "check.h"
 
 enum { MOST_COUNT = 34, ROUNDS = 3 };
