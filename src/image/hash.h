@@ -5,6 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* For xxHash. The processor's own prefetching stops at the end of a page, and an image's pages are cold. */
+#define XXH_PREFETCH_DIST 4096
+
 #include "base/bits.h"
 
 uint64_t keel_image_hash_piece(const void *data, size_t bytes);

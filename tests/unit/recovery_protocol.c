@@ -153,6 +153,18 @@ static void a_log_doubles_once_the_pauses_have_paid_for_that(void **state)
     assert_int_equal(DID(ARM)->bytes, 29 * KEEL_MIB);
 }
 
+static void a_log_uses_the_memory_that_it_has_before_it_asks_for_a_checkpoint(void **state)
+{
+    (void)state;
+    start(KEEL_PROTECT_REPLAY, 0);
+    now_ns += 1950 * KEEL_MS;
+    SEND(LOG, .log = {.held_bytes = 40 * KEEL_MIB, .capacity_bytes = CAPACITY, .peak_bytes = 50 * KEEL_MIB});
+    assert_null(DID(STOP));
+    assert_int_equal(DID(ARM)->bytes, 47 * KEEL_MIB);
+    SEND(LOG, .log = {.held_bytes = 47 * KEEL_MIB, .capacity_bytes = CAPACITY, .peak_bytes = 50 * KEEL_MIB});
+    assert_non_null(DID(STOP));
+}
+
 static void a_failed_checkpoint_is_not_retried_to_save_memory(void **state)
 {
     (void)state;
@@ -558,6 +570,7 @@ int main(void)
         cmocka_unit_test(the_clock_keeps_pauses_at_a_hundredth),
         cmocka_unit_test(a_growing_log_waits_for_an_affordable_checkpoint_and_spills_meanwhile),
         cmocka_unit_test(a_log_doubles_once_the_pauses_have_paid_for_that),
+        cmocka_unit_test(a_log_uses_the_memory_that_it_has_before_it_asks_for_a_checkpoint),
         cmocka_unit_test(a_failed_checkpoint_is_not_retried_to_save_memory),
         cmocka_unit_test(a_backlog_of_output_holds_off_all_checkpoints_but_the_users),
         cmocka_unit_test(an_interval_overrides_the_logs),
