@@ -7,10 +7,6 @@
 #include "base/bits.h"
 #include "collective/plan.h"
 
-/* A persistent plan keeps its tag for life, so those have a range that the others never wrap into. The
- * ranges after those two are the side teams'. */
-enum { TAGS_OF_A_SORT = 1 << 29 };
-
 static inline bool same_buffer(const struct keel_blocks *a, const struct keel_blocks *b)
 {
     return a->first.base == b->first.base && a->first.bytes == b->first.bytes &&
@@ -90,36 +86,25 @@ static struct keel_plan *make(struct keel_team *team, const struct keel_collecti
     if (!plan)
         return NULL;
     plan->team = team;
+    keel_plan_route(plan);
     plan->tag = (int32_t)tag;
     plan->mismatched = false;
     plan->offered = team->site && team->site->provider_count && !(collective->flags & KEEL_INTERNAL);
-    if (KEEL_UNLIKELY(plan->offered) && !keel_plan_offer(plan, tag >= TAGS_OF_A_SORT)) {
+    if (KEEL_UNLIKELY(plan->offered) && !keel_plan_offer(plan, tag >= KEEL_TAGS_OF_A_SORT)) {
         keel_plan_destroy(plan);
         return NULL;
     }
     return plan;
 }
 
-static uint32_t next_single_tag(struct keel_team *team)
-{
-    const uint32_t sort = team->aside ? 1 + team->aside : 0;
-    return sort * TAGS_OF_A_SORT + team->single_plans++ % TAGS_OF_A_SORT;
-}
-
 struct keel_plan *keel_plan_make(struct keel_team *team, const struct keel_collective *collective)
 {
-    return make(team, collective, next_single_tag(team));
-}
-
-void keel_plan_renew(struct keel_plan *plan)
-{
-    assert(!plan->offered);
-    plan->tag = (int32_t)next_single_tag(plan->team);
+    return make(team, collective, keel_team_next_tag(team));
 }
 
 struct keel_plan *keel_plan_make_persistent(struct keel_team *team, const struct keel_collective *collective)
 {
-    return make(team, collective, TAGS_OF_A_SORT + team->persistent_plans++ % TAGS_OF_A_SORT);
+    return make(team, collective, KEEL_TAGS_OF_A_SORT + team->persistent_plans++ % KEEL_TAGS_OF_A_SORT);
 }
 
 void keel_plan_release(struct keel_plan *plan)

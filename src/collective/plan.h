@@ -21,6 +21,7 @@ enum keel_step_kind {
 struct keel_step {
     enum keel_step_kind kind;
     int peer;              /* local members come first, then remote ones */
+    int job_rank, source;  /* of a message: see keel_plan_route */
     struct keel_data data; /* what is sent, or where the result goes */
     union {
         bool spread; /* a send's: see KEEL_SEND_SPREAD */
@@ -100,6 +101,20 @@ struct keel_plan {
     struct keel_scratch packed;
     bool starting;
 };
+
+/* A persistent plan keeps its tag for life, so those have a range that the others never wrap into. The
+ * ranges after those two are the side teams'. */
+enum { KEEL_TAGS_OF_A_SORT = 1 << 29 };
+
+/* For a plan that is not persistent. */
+static inline uint32_t keel_team_next_tag(struct keel_team *team)
+{
+    const uint32_t sort = team->aside ? 1 + team->aside : 0;
+    return sort * KEEL_TAGS_OF_A_SORT + team->single_plans++ % KEEL_TAGS_OF_A_SORT;
+}
+
+/* Tells the steps where their messages go on the plan's team. */
+void keel_plan_route(struct keel_plan *plan);
 
 /* Takes steps up to a fence that must wait, and says whether the run is over. */
 bool keel_plan_advance(struct keel_plan *plan);

@@ -6,33 +6,32 @@
 #include "collective/plan.h"
 
 /* A message's source is the number by which the receiver's steps know the sender. */
-struct route {
-    int job_rank;
-    struct keel_envelope envelope;
-};
-
-static inline struct route route_of(const struct keel_plan *plan, const struct keel_step *step)
+void keel_plan_route(struct keel_plan *plan)
 {
     const struct keel_team *team = plan->team;
-    bool remote = step->peer >= plan->size;
-    int me = remote ? plan->remote_size + plan->rank : plan->rank;
-    return (struct route){
-        .job_rank = remote ? keel_member(&team->remote, step->peer - plan->size)
-                           : keel_member(&team->local, step->peer),
-        .envelope = {team->context, step->kind == KEEL_STEP_SEND ? me : step->peer, plan->tag},
-    };
+    for (struct keel_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        if (step->kind > KEEL_STEP_FOLD)
+            continue;
+        const bool remote = step->peer >= plan->size;
+        const int me = remote ? plan->remote_size + plan->rank : plan->rank;
+        step->job_rank = remote ? keel_member(&team->remote, step->peer - plan->size)
+                                : keel_member(&team->local, step->peer);
+        step->source = step->kind == KEEL_STEP_SEND ? me : step->peer;
+    }
+}
+
+static inline struct keel_envelope envelope_of(const struct keel_plan *plan, const struct keel_step *step)
+{
+    return (struct keel_envelope){plan->team->context, step->source, plan->tag};
 }
 
 static inline enum keel_post post(const struct keel_plan *plan, const struct keel_step *step,
                                   struct keel_request *request, const struct keel_data *data)
 {
     struct keel_engine *engine = plan->team->engine;
-    struct route route = route_of(plan, step);
     if (step->kind != KEEL_STEP_SEND)
-        return keel_engine_recv(engine, request, route.envelope, data);
-    if (keel_engine_send_now(engine, route.job_rank, route.envelope, data))
-        return KEEL_POST_DONE;
-    return keel_engine_send(engine, request, route.job_rank, route.envelope, data,
+        return keel_engine_recv(engine, request, envelope_of(plan, step), data);
+    return keel_engine_send(engine, request, step->job_rank, envelope_of(plan, step), data,
                             step->spread ? KEEL_SEND_SPREAD : KEEL_SEND_STANDARD);
 }
 
@@ -72,7 +71,23 @@ __attribute__((cold)) static void abandon(struct keel_plan *plan)
 
 static void land(struct keel_request *request);
 
-/* Nothing is in flight when it is called, so the flights are used from the first. */
+static inline void fly(struct keel_plan *plan, const struct keel_step *step)
+{
+    struct keel_flight *flight = &plan->flights[plan->in_flight];
+    flight->request.on_done = land;
+    flight->plan = plan;
+    flight->step = step;
+    const struct keel_data *data = step->kind == KEEL_STEP_FOLD
+                                       ? &(struct keel_data){flight, &keel_folding, step->data.bytes}
+                                       : &step->data;
+    if (post(plan, step, &flight->request, data) == KEEL_POST_STARTED)
+        plan->in_flight++;
+    else if (step->kind != KEEL_STEP_SEND)
+        check_size(plan, step, flight->request.message_bytes);
+}
+
+/* Nothing is in flight when it is called, so the flights are used from the first. The kinds are tested in
+ * the order in which a short allreduce is waiting for them. */
 bool keel_plan_advance(struct keel_plan *plan)
 {
     while (plan->next_step < plan->step_count) {
@@ -81,39 +96,22 @@ bool keel_plan_advance(struct keel_plan *plan)
             break;
         }
         const struct keel_step *step = &plan->steps[plan->next_step++];
-        switch (step->kind) {
-        case KEEL_STEP_SEND:
-        case KEEL_STEP_RECV:
-        case KEEL_STEP_FOLD: {
-            struct keel_flight *flight = &plan->flights[plan->in_flight];
-            flight->request.on_done = land;
-            flight->plan = plan;
-            flight->step = step;
-            const struct keel_data *data = step->kind == KEEL_STEP_FOLD
-                                               ? &(struct keel_data){flight, &keel_folding, step->data.bytes}
-                                               : &step->data;
-            if (post(plan, step, &flight->request, data) == KEEL_POST_STARTED)
-                plan->in_flight++;
-            else if (step->kind != KEEL_STEP_SEND)
-                check_size(plan, step, flight->request.message_bytes);
-            break;
-        }
-        case KEEL_STEP_FENCE:
-            if (plan->in_flight)
-                return false;
-            break;
-        case KEEL_STEP_COPY:
-            keel_data_copy(&step->data, &step->from);
-            check_size(plan, step, step->from.bytes);
-            break;
-        case KEEL_STEP_VERIFY:
-            check_size(plan, step, plan->announced_bytes);
-            break;
-        case KEEL_STEP_COMBINE: {
+        if (step->kind == KEEL_STEP_SEND &&
+            keel_engine_send_now(plan->team->engine, step->job_rank, envelope_of(plan, step), &step->data))
+            continue;
+        if (step->kind == KEEL_STEP_COMBINE) {
             const struct keel_combiner *combiner = &plan->collective.combiner;
             combiner->apply(combiner->state, step->data.base, step->left, step->right, step->count);
-            break;
-        }
+        } else if (step->kind <= KEEL_STEP_FOLD) {
+            fly(plan, step);
+        } else if (step->kind == KEEL_STEP_FENCE) {
+            if (plan->in_flight)
+                return false;
+        } else if (step->kind == KEEL_STEP_COPY) {
+            keel_data_copy(&step->data, &step->from);
+            check_size(plan, step, step->from.bytes);
+        } else {
+            check_size(plan, step, plan->announced_bytes);
         }
     }
     plan->running = plan->in_flight > 0;
@@ -126,7 +124,10 @@ static void land(struct keel_request *request)
     struct keel_plan *plan = flight->plan;
     if (flight->step->kind != KEEL_STEP_SEND)
         check_size(plan, flight->step, request->message_bytes);
-    if (--plan->in_flight == 0 && keel_plan_advance(plan) && plan->on_done)
+    if (--plan->in_flight || (plan->next_step < plan->step_count && !keel_plan_advance(plan)))
+        return;
+    plan->running = false;
+    if (plan->on_done)
         plan->on_done(plan, plan->argument);
 }
 
@@ -135,7 +136,7 @@ const struct keel_team *keel_plan_awaiting(const struct keel_request *request, i
     if (request->on_done != land)
         return NULL;
     const struct keel_flight *flight = KEEL_CONTAINER_OF(request, struct keel_flight, request);
-    *job_rank = route_of(flight->plan, flight->step).job_rank;
+    *job_rank = flight->step->job_rank;
     return flight->plan->team;
 }
 
@@ -149,6 +150,15 @@ enum keel_post keel_plan_start(struct keel_plan *plan, keel_plan_fn *on_done, vo
     plan->argument = argument;
     bool over = KEEL_UNLIKELY(plan->offered) ? keel_plan_start_offered(plan) : keel_plan_advance(plan);
     return over ? KEEL_POST_DONE : KEEL_POST_STARTED;
+}
+
+bool keel_plan_repeat(struct keel_plan *plan)
+{
+    plan->tag = (int32_t)keel_team_next_tag(plan->team);
+    plan->running = true;
+    plan->mismatched = false;
+    plan->next_step = 0;
+    return keel_plan_advance(plan);
 }
 
 bool keel_plan_done(void *plan)

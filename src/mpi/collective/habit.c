@@ -35,14 +35,14 @@ __attribute__((cold, noinline)) static int fail(const char *name, const struct h
     return keel_call_end(&call);
 }
 
-/* The rest of the call. */
-KEEL_INLINE int follow(const char *name, struct habit *habit, const void *operand, void *result, size_t bytes)
+/* The rest of the call, once the plan has been started. */
+KEEL_INLINE int finish(const char *name, struct habit *habit, bool over, void *result, size_t bytes)
 {
-    keel_copy(habit->operand, operand, bytes);
-    habit->busy = true;
-    if (keel_plan_start(habit->plan, NULL, NULL) == KEEL_POST_STARTED)
+    if (!over) {
+        habit->busy = true;
         keel_rank_wait(keel_plan_done, habit->plan);
-    habit->busy = false;
+        habit->busy = false;
+    }
     if (KEEL_UNLIKELY(keel_plan_mismatch(habit->plan)))
         return fail(name, habit);
     keel_copy(result, habit->result, bytes);
@@ -56,9 +56,7 @@ KEEL_INLINE struct habit *begin(const char *name, MPI_Comm comm, struct cue cue)
     keel_call_enter(name);
     cue.comm = keel_comm_find(comm);
     struct habit *habit = find(cue);
-    if (KEEL_LIKELY(habit))
-        keel_plan_renew(habit->plan);
-    else
+    if (KEEL_UNLIKELY(!habit))
         keel_rank_leave();
     return habit;
 }
@@ -67,7 +65,7 @@ bool keel_habit_barrier(MPI_Comm comm, int *result)
 {
     struct habit *habit = begin("MPI_Barrier", comm, (struct cue){NULL, 0, MPI_DATATYPE_NULL, MPI_OP_NULL});
     if (habit)
-        *result = follow("MPI_Barrier", habit, NULL, NULL, 0);
+        *result = finish("MPI_Barrier", habit, keel_plan_repeat(habit->plan), NULL, 0);
     return habit;
 }
 
@@ -79,9 +77,11 @@ bool keel_habit_allreduce(const void *sendbuf, void *recvbuf, MPI_Count count, M
         !keel_is_plain_address(recvbuf))
         return false;
     struct habit *habit = begin("MPI_Allreduce", comm, (struct cue){NULL, count, datatype, op});
-    if (habit)
-        *result = follow("MPI_Allreduce", habit, operand, recvbuf, habit->bytes);
-    return habit;
+    if (!habit)
+        return false;
+    keel_copy(habit->operand, operand, habit->bytes);
+    *result = finish("MPI_Allreduce", habit, keel_plan_repeat(habit->plan), recvbuf, habit->bytes);
+    return true;
 }
 
 static void give_up(struct habit *habit)
@@ -128,7 +128,9 @@ int keel_habit_end(struct keel_order *order, MPI_Count count, MPI_Datatype datat
     }
     habit->cue = (struct cue){order->call.comm, count, datatype, op};
     habit->bytes = operand.bytes;
-    return follow(order->call.name, habit, operand.base, order->collective.recv.first.base, operand.bytes);
+    keel_copy(habit->operand, operand.base, operand.bytes);
+    const bool over = keel_plan_start(habit->plan, NULL, NULL) == KEEL_POST_DONE;
+    return finish(order->call.name, habit, over, order->collective.recv.first.base, operand.bytes);
 }
 
 void keel_habits_forget(const struct keel_comm *comm)

@@ -71,6 +71,13 @@ KEEL_INLINE enum keel_post keel_recv_post(struct keel_request *request, const st
 void keel_recv_report_unusual(struct keel_call *call, const struct keel_request *request, MPI_Status *status)
     __attribute__((cold));
 
+/* Whether a done receive went well, and borrows nothing. */
+KEEL_INLINE bool keel_recv_is_plain(const struct keel_task *task)
+{
+    const struct keel_request *request = &task->request;
+    return !request->cancelled && request->message_bytes <= request->data.bytes && !task->data.layout;
+}
+
 KEEL_INLINE void keel_recv_report(struct keel_call *call, const struct keel_request *request,
                                   MPI_Status *status)
 {

@@ -5,6 +5,7 @@
 #include "mpi/core/status.h"
 #include "mpi/env/witness.h"
 #include "mpi/error/code.h"
+#include "mpi/p2p/transfer.h"
 #include "mpi/request/pool.h"
 
 enum manner {
@@ -57,6 +58,12 @@ KEEL_INLINE void conclude(struct keel_call *call, MPI_Request *handle, MPI_Statu
     struct keel_task *task = keel_task_find(*handle);
     if (!is_done(task)) {
         fill_idle(status);
+        return;
+    }
+    if (KEEL_LIKELY(task->ops == &keel_recv_ops && manner != LOOK && keel_recv_is_plain(task))) {
+        keel_recv_report(call, &task->request, status);
+        *handle = MPI_REQUEST_NULL;
+        keel_task_discard(task);
         return;
     }
     if (task->ops->report)
