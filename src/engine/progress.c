@@ -78,12 +78,16 @@ void keel_engine_find_callers(struct keel_engine *engine)
         }
 }
 
-/* One that has been peeked at. */
+/* One that has been peeked at. The start of a longer one is fetched while it is journalled and matched. */
 KEEL_INLINE struct keel_input next_frame_of(struct keel_engine *engine, int rank)
 {
+    enum { MOST_FETCHED_BYTES = 17 * KEEL_LINE_BYTES };
     const struct keel_record *frame = engine->peers[rank].in.at;
-    if (frame->size <= KEEL_LINE_BYTES - sizeof *frame)
+    const size_t bytes = keel_min(sizeof *frame + frame->size, MOST_FETCHED_BYTES);
+    if (bytes <= KEEL_LINE_BYTES)
         keel_engine_expect_answer(engine, rank);
+    for (size_t at = KEEL_LINE_BYTES; at < bytes; at += KEEL_LINE_BYTES)
+        __builtin_prefetch((const char *)frame + at);
     return (struct keel_input){.kind = KEEL_INPUT_TAKE, .peer = rank, .frame = frame};
 }
 

@@ -25,4 +25,7 @@ static inline bool keel_forecast_uncached(const struct keel_stream *channel, siz
  * since it last waited. The line that the reader is polling is left out. */
 void keel_forecast_writes(struct keel_log *log);
 
+/* Once the span of `cold` has been fetched, and there are more bytes. */
+void keel_forecast_next_slot(struct keel_log *log);
+
 #endif

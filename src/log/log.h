@@ -26,8 +26,11 @@ struct keel_pool {
     uint32_t limit; /* lowered if the host's memory runs out */
 };
 
-struct keel_span {
+/* What is worth fetching and has not been fetched: a span, and then more from a large slot on. */
+struct keel_cold {
     const char *at, *end;
+    size_t more_bytes;
+    uint32_t slot;
 };
 
 struct keel_log {
@@ -46,7 +49,7 @@ struct keel_log {
     const struct keel_stream *last_channel; /* that was written to, or NULL */
     size_t last_stride;                     /* of that record */
     size_t recent_bytes;                    /* written to channels since keel_forecast_writes */
-    struct keel_span cold[2];               /* what that found worth fetching, and has not been fetched */
+    struct keel_cold cold;
     bool out_of_memory; /* the host cannot give the few segments without which no log works */
 
     void (*alarm)(void *context); /* see keel_keeper_arm */

@@ -31,10 +31,14 @@ static inline void relax(void)
 }
 
 /* Returns whether anything was left to fetch. */
-static inline bool warm(struct keel_span *cold)
+static inline bool warm(struct keel_log *log)
 {
-    if (cold->at >= cold->end)
-        return false;
+    struct keel_cold *cold = &log->cold;
+    if (cold->at >= cold->end) {
+        if (!cold->more_bytes)
+            return false;
+        keel_forecast_next_slot(log);
+    }
     for (int i = 0; i < LINES_PER_POLL && cold->at < cold->end; i++, cold->at += KEEL_LINE_BYTES)
         keel_prefetch_for_writing(cold->at);
     return true;
@@ -46,7 +50,7 @@ KEEL_INLINE void spin(unsigned polls)
     struct keel_log *log = &keel_process.engine.log;
     if (!polls)
         keel_forecast_writes(log);
-    if (!warm(&log->cold[0]) && !warm(&log->cold[1]))
+    if (!warm(log))
         relax();
 }
 
