@@ -49,6 +49,7 @@ struct keel_ledger {
     _Atomic uint32_t starved;
     _Atomic uint64_t alarm_bytes;      /* set by the keeper, and swapped for 0 by the rank that raises it */
     _Atomic uint64_t growth_ns;        /* that the job has lost to getting this log's memory */
+    _Atomic uint64_t goal_bytes;       /* of large slots, while the log grows towards it (growth.h); else 0 */
     uint64_t spilt_bytes, spill_turns; /* the keeper's */
 };
 

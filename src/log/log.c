@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "log/forecast.h"
+#include "log/growth.h"
 #include "log/slots.h"
 
 enum {
@@ -191,6 +192,7 @@ bool keel_log_next_segment(struct keel_log *log, int stream, size_t stride)
         keel_forecast_distance(log, stream);
     if (window_is_full(log, stream))
         return false;
+    keel_growth_resume(log);
     keel_slots_reclaim(log, stream);
     const uint32_t slot = choose_slot(log, stream, stride);
     if (slot == KEEL_NO_SLOT) {

@@ -1,8 +1,6 @@
 #include "log/slots.h"
 
-enum { LEAST_LARGE_SLOTS = KEEL_JOURNAL_STREAMS + 2 };
-
-#define MOST_FORESEEN_BYTES (128 * KEEL_MIB) /* in one stall */
+#include "log/growth.h"
 
 static enum keel_slot_size size_of(const struct keel_log *log, uint32_t slot)
 {
@@ -103,41 +101,6 @@ bool keel_slots_reclaim_all(struct keel_log *log)
     return retained;
 }
 
-static uint64_t large_bytes(const struct keel_log *log)
-{
-    return atomic_load_explicit(&log->ledger->backed[KEEL_SLOT_LARGE], memory_order_relaxed) *
-           KEEL_LARGE_SLOT_BYTES;
-}
-
-/* The memory that the log needs to reach its alarm, if that is near; else 0. Ranks that wait for each other
- * lose less by getting it all at once, side by side, than by taking turns at each step. */
-static uint64_t foreseen_bytes(const struct keel_log *log)
-{
-    const uint64_t alarm_bytes = atomic_load_explicit(&log->ledger->alarm_bytes, memory_order_relaxed);
-    const uint64_t had = large_bytes(log);
-    if (alarm_bytes <= had || alarm_bytes > 2 * had)
-        return 0;
-    return keel_min(alarm_bytes + KEEL_LOG_STOPPING_BYTES - KEEL_HUGE_PAGE_BYTES / 2,
-                    had + MOST_FORESEEN_BYTES);
-}
-
-static bool grow(struct keel_log *log, enum keel_slot_size size)
-{
-    struct keel_pool *pool = &log->pools[size];
-    const uint32_t backed = atomic_load_explicit(&log->ledger->backed[size], memory_order_relaxed);
-    const uint64_t wanted_bytes = size == KEEL_SLOT_LARGE ? foreseen_bytes(log) : 0;
-    if (backed < pool->limit && keel_arena_grow(log->shelf.arena, log->rank, size)) {
-        while (large_bytes(log) < wanted_bytes &&
-               !atomic_load_explicit(&log->bell->attention, memory_order_relaxed) &&
-               keel_arena_grow(log->shelf.arena, log->rank, size))
-            continue;
-        return true;
-    }
-    pool->limit = backed;
-    log->out_of_memory |= size == KEEL_SLOT_LARGE && backed < LEAST_LARGE_SLOTS;
-    return false;
-}
-
 /* Channels leave a large slot for each journal. Otherwise two ranks whose logs were full of unread frames
  * could not journal taking each other's. An unread alias counts, since a rollback gives it a slot of its own.
  */
@@ -168,7 +131,7 @@ bool keel_slots_provide(struct keel_log *log, int stream, enum keel_slot_size si
         keel_slots_reclaim_all(log);
     if (!within_quota(log, stream, size))
         return false;
-    if (keel_log_has_slot(log, size) || grow(log, size))
+    if (keel_log_has_slot(log, size) || keel_growth_now(log, size))
         return true;
     if (size != KEEL_SLOT_LARGE || !log->cooling.count)
         return false;
@@ -189,19 +152,6 @@ uint32_t keel_slots_take_provided(struct keel_log *log, enum keel_slot_size size
 uint32_t keel_slots_take(struct keel_log *log, int stream, enum keel_slot_size size)
 {
     return keel_slots_provide(log, stream, size) ? keel_slots_take_provided(log, size) : KEEL_NO_SLOT;
-}
-
-void keel_log_prepare(struct keel_log *log)
-{
-    const struct keel_pool *pool = &log->pools[KEEL_SLOT_LARGE];
-    const uint32_t backed = atomic_load_explicit(&log->ledger->backed[KEEL_SLOT_LARGE], memory_order_relaxed);
-    const size_t spare_bytes = (backed - pool->fresh) * KEEL_LARGE_SLOT_BYTES;
-    if (!keel_log_logging(log) || !backed || backed == pool->limit || pool->free != KEEL_NO_SLOT ||
-        spare_bytes > (foreseen_bytes(log) ? 4 * KEEL_HUGE_PAGE_BYTES : KEEL_HUGE_PAGE_BYTES / 2))
-        return;
-    keel_slots_reclaim_all(log);
-    if (pool->free == KEEL_NO_SLOT)
-        grow(log, KEEL_SLOT_LARGE);
 }
 
 /* Counts the slot's segment, if that was published and has not been released, and says whether it was. */

@@ -1,4 +1,4 @@
-/* Inside a log: its slots. Getting them memory, handing them to streams, and taking them back. */
+/* Inside a log: its slots. Handing them to streams, and taking them back. */
 #ifndef KEEL_LOG_SLOTS_H
 #define KEEL_LOG_SLOTS_H
 
