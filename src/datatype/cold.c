@@ -36,26 +36,32 @@ void keel_copy_uncached(void *to, const void *from, size_t bytes)
     memcpy(to, from, lead);
 }
 
-enum { AHEAD_BYTES = 2048 };
+enum { STRANDS = 4, AHEAD_BYTES = 768, LEAST_STRANDED_BYTES = 4096 };
 
-__attribute__((target("avx2"))) static void copy_fetching_ahead(char *to, const char *from, size_t bytes)
+/* A core has more lines under way if it works on several pages at once. Near its end, each strand fetches
+ * for the same strand of the next copy, taking that to follow this one. */
+__attribute__((target("avx2"))) static void copy_in_strands(char *to, const char *from, size_t bytes)
 {
-    const size_t lead = keel_min(-(uintptr_t)to % KEEL_LINE_BYTES, bytes);
-    size_t at = lead;
-    for (; at + KEEL_LINE_BYTES <= bytes; at += KEEL_LINE_BYTES) {
-        keel_prefetch_for_writing(to + at + AHEAD_BYTES);
-        _mm256_store_si256((void *)(to + at), _mm256_loadu_si256((const void *)(from + at)));
-        _mm256_store_si256((void *)(to + at + 32), _mm256_loadu_si256((const void *)(from + at + 32)));
+    const size_t lead = -(uintptr_t)to % KEEL_LINE_BYTES;
+    const size_t length = (bytes - lead) / KEEL_LINE_BYTES / STRANDS * KEEL_LINE_BYTES;
+    const size_t end = lead + STRANDS * length;
+    for (size_t done = 0; done < length; done += KEEL_LINE_BYTES) {
+        const size_t ahead = AHEAD_BYTES + (done + AHEAD_BYTES < length ? 0 : (STRANDS - 1) * length);
+        for (size_t at = lead + done; at < end; at += length) {
+            keel_prefetch_for_writing(to + at + ahead);
+            for (size_t half = at; half < at + KEEL_LINE_BYTES; half += sizeof(__m256i))
+                _mm256_store_si256((void *)(to + half), _mm256_loadu_si256((const void *)(from + half)));
+        }
     }
-    memcpy(to + at, from + at, bytes - at);
+    memcpy(to + end, from + end, bytes - end);
     memcpy(to, from, lead);
 }
 
-/* Intel's string instruction, which memcpy uses, is a sixth slower into such memory. AMD's is not. */
+/* Intel's string instruction, which memcpy uses, is a fifth slower into such memory. AMD's is not. */
 void keel_copy_to_cold(void *to, const void *from, size_t bytes)
 {
-    if (bytes >= 2 * AHEAD_BYTES && __builtin_cpu_is("intel") && __builtin_cpu_supports("avx2"))
-        copy_fetching_ahead(to, from, bytes);
+    if (bytes >= LEAST_STRANDED_BYTES && __builtin_cpu_is("intel") && __builtin_cpu_supports("avx2"))
+        copy_in_strands(to, from, bytes);
     else
         memcpy(to, from, bytes);
 }

@@ -78,16 +78,28 @@ void keel_engine_find_callers(struct keel_engine *engine)
         }
 }
 
-/* One that has been peeked at. The start of a longer one is fetched while it is journalled and matched. */
+/* Gets a long frame under way while it is journalled and matched: its first lines, and enough of each further
+ * page for the processor to go on by itself. */
+KEEL_INLINE void fetch_start(const char *frame, size_t bytes)
+{
+    enum { FIRST_BYTES = 17 * KEEL_LINE_BYTES };
+    for (size_t at = KEEL_LINE_BYTES; at < keel_min(bytes, FIRST_BYTES); at += KEEL_LINE_BYTES)
+        __builtin_prefetch(frame + at);
+    for (size_t at = KEEL_PAGE_BYTES - (uintptr_t)frame % KEEL_PAGE_BYTES; at + KEEL_LINE_BYTES < bytes;
+         at += KEEL_PAGE_BYTES) {
+        __builtin_prefetch(frame + at, 0, 2);
+        __builtin_prefetch(frame + at + KEEL_LINE_BYTES, 0, 2);
+    }
+}
+
+/* One that has been peeked at. */
 KEEL_INLINE struct keel_input next_frame_of(struct keel_engine *engine, int rank)
 {
-    enum { MOST_FETCHED_BYTES = 17 * KEEL_LINE_BYTES };
     const struct keel_record *frame = engine->peers[rank].in.at;
-    const size_t bytes = keel_min(sizeof *frame + frame->size, MOST_FETCHED_BYTES);
-    if (bytes <= KEEL_LINE_BYTES)
+    if (sizeof *frame + frame->size <= KEEL_LINE_BYTES)
         keel_engine_expect_answer(engine, rank);
-    for (size_t at = KEEL_LINE_BYTES; at < bytes; at += KEEL_LINE_BYTES)
-        __builtin_prefetch((const char *)frame + at);
+    else
+        fetch_start((const char *)frame, sizeof *frame + frame->size);
     return (struct keel_input){.kind = KEEL_INPUT_TAKE, .peer = rank, .frame = frame};
 }
 

@@ -1,5 +1,5 @@
-/* What the log does for the sake of caches: resting read slots, and storing past the cache for far readers.
- */
+/* What the log does for the sake of caches: resting read slots, storing past the cache for far readers, and
+ * growing in long steps. */
 #include "log/forecast.h"
 #include "world.h"
 
@@ -64,6 +64,24 @@ static void an_uncached_copy_is_exact_at_every_alignment(void **state)
     }
 }
 
+static void a_copy_to_cold_memory_is_exact_at_every_alignment(void **state)
+{
+    (void)state;
+    enum { ROOM = 5 * KEEL_KIB };
+    alignas(KEEL_LINE_BYTES) static char from[ROOM], to[ROOM], expected[ROOM];
+    for (size_t at = 0; at < ROOM; at++)
+        from[at] = (char)(at % 251 + 1);
+    for (size_t offset = 0; offset <= KEEL_LINE_BYTES; offset += 4) {
+        for (size_t bytes = 4090; bytes < 4500; bytes++) {
+            memset(to, 0, ROOM);
+            memset(expected, 0, ROOM);
+            keel_copy_to_cold(to + offset, from + bytes % 7, bytes);
+            memcpy(expected + offset, from + bytes % 7, bytes);
+            assert_memory_equal(to, expected, ROOM);
+        }
+    }
+}
+
 static void a_bare_log_goes_round_a_few_mebibytes(void **state)
 {
     (void)state;
@@ -103,12 +121,52 @@ static void the_way_of_storing_follows_the_reader_but_not_one_sample(void **stat
     world_fini(&world);
 }
 
+static uint64_t peak_bytes(int rank)
+{
+    return keel_keeper_usage(&world.keeper, rank).peak_bytes;
+}
+
+static void fill_both_logs(void)
+{
+    static char bytes[MESSAGE_BYTES];
+    const struct keel_data data = keel_data_bytes(bytes, sizeof bytes);
+    for (int rank = 0; rank < 2; rank++) {
+        struct keel_request sending = {0}, receiving = {0};
+        keel_engine_recv(&world.engines[!rank], &receiving, (struct keel_envelope){0}, &data);
+        keel_engine_send(&world.engines[rank], &sending, !rank, (struct keel_envelope){0}, &data,
+                         KEEL_SEND_STANDARD);
+        world_run(&world);
+    }
+}
+
+static void logs_grow_side_by_side_and_go_on_after_a_checkpoint(void **state)
+{
+    (void)state;
+    begin(256 * KEEL_MIB);
+    keel_keeper_set_logging(&world.keeper, true);
+    while (peak_bytes(0) < 8 * KEEL_MIB)
+        fill_both_logs();
+    keel_keeper_arm(&world.keeper, 0, 15 * KEEL_MIB);
+    keel_keeper_call(&world.keeper, 0, KEEL_ATTENTION_STOP);
+    while (peak_bytes(0) < 10 * KEEL_MIB)
+        pass_messages(1, 1, MESSAGE_BYTES);
+    assert_in_range(peak_bytes(0), 10 * KEEL_MIB, 11 * KEEL_MIB);
+    keel_log_prepare(&world.engines[1].log);
+    assert_in_range(peak_bytes(1), 17 * KEEL_MIB, 19 * KEEL_MIB);
+    keel_keeper_call(&world.keeper, 0, 0);
+    pass_messages(MESSAGES_PER_SEGMENT, 1, MESSAGE_BYTES);
+    assert_in_range(peak_bytes(0), 17 * KEEL_MIB, 19 * KEEL_MIB);
+    world_fini(&world);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_uncached_copy_is_exact_at_every_alignment),
+        cmocka_unit_test(a_copy_to_cold_memory_is_exact_at_every_alignment),
         cmocka_unit_test(a_bare_log_goes_round_a_few_mebibytes),
         cmocka_unit_test(a_small_log_does_not_wait_for_slots_to_cool),
+        cmocka_unit_test(logs_grow_side_by_side_and_go_on_after_a_checkpoint),
         cmocka_unit_test(the_way_of_storing_follows_the_reader_but_not_one_sample),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
