@@ -82,12 +82,15 @@ static inline void keel_match_add_message(struct keel_matcher *matcher, struct k
     keel_list_append(&matcher->recent_messages, &message->link);
 }
 
+static inline bool keel_match_has_messages(const struct keel_matcher *matcher)
+{
+    return matcher->indexed_messages || !keel_list_empty(&matcher->recent_messages);
+}
+
 static inline struct keel_message *keel_match_message(struct keel_matcher *matcher,
                                                       struct keel_envelope pattern)
 {
-    if (!matcher->indexed_messages && keel_list_empty(&matcher->recent_messages))
-        return NULL;
-    return keel_match_search_messages(matcher, pattern);
+    return keel_match_has_messages(matcher) ? keel_match_search_messages(matcher, pattern) : NULL;
 }
 
 /* The waiting message that a sender's ticket stands for, or NULL. */

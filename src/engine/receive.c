@@ -199,7 +199,10 @@ void keel_engine_take(struct keel_engine *engine, int rank, const void *frame)
 static inline void start_receive(struct keel_request *request, const struct keel_data *data)
 {
     request->done = request->cancelled = false;
-    request->data = *data;
+    /* By fields: a wide load would wait for the narrow stores that have just made it. */
+    request->data.base = data->base;
+    request->data.layout = data->layout;
+    request->data.bytes = data->bytes;
     request->offset = 0;
 }
 
@@ -215,19 +218,34 @@ enum keel_post keel_engine_recv_claimed(struct keel_engine *engine, struct keel_
     return request->done ? KEEL_POST_DONE : KEEL_POST_STARTED;
 }
 
-enum keel_post keel_engine_recv(struct keel_engine *engine, struct keel_request *request,
+KEEL_INLINE enum keel_post post(struct keel_engine *engine, struct keel_request *request,
                                 struct keel_envelope pattern, const struct keel_data *data)
 {
-    struct keel_message *message = keel_match_message(&engine->matcher, pattern);
-    if (message) {
-        keel_engine_claim(engine, message);
-        return keel_engine_recv_claimed(engine, request, message, data);
-    }
     start_receive(request, data);
     request->envelope = pattern;
     request->state = KEEL_REQUEST_POSTED;
     keel_match_add_receive(&engine->matcher, request);
     return KEEL_POST_STARTED;
+}
+
+/* Apart, so that a receive pays nothing for this while no message waits. */
+__attribute__((noinline)) static enum keel_post search_or_post(struct keel_engine *engine,
+                                                               struct keel_request *request,
+                                                               struct keel_envelope pattern,
+                                                               const struct keel_data *data)
+{
+    struct keel_message *message = keel_match_search_messages(&engine->matcher, pattern);
+    if (!message)
+        return post(engine, request, pattern, data);
+    keel_engine_claim(engine, message);
+    return keel_engine_recv_claimed(engine, request, message, data);
+}
+
+enum keel_post keel_engine_recv(struct keel_engine *engine, struct keel_request *request,
+                                struct keel_envelope pattern, const struct keel_data *data)
+{
+    return keel_match_has_messages(&engine->matcher) ? search_or_post(engine, request, pattern, data)
+                                                     : post(engine, request, pattern, data);
 }
 
 struct keel_message *keel_engine_probe(struct keel_engine *engine, struct keel_envelope pattern)

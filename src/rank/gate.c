@@ -18,38 +18,20 @@
 #include "rank/hold.h"
 #include "rank/process.h"
 
-static KEEL_THREAD_LOCAL struct thread {
-    unsigned calls, holds; /* depths */
-    bool owns;             /* it has the privilege */
-    bool queued;           /* it came in by the queue */
-} me;
-
-atomic_bool keel_gate_shared;
+KEEL_THREAD_LOCAL struct keel_visitor keel_visitor;
 
 static struct {
-    atomic_bool owner_inside; /* pairs with keel_gate_shared across the barrier in take_privilege_away */
     atomic_bool queued_inside;
     bool owned; /* guarded by the queue */
     _Atomic uint32_t next_ticket, serving;
     _Atomic unsigned holders;
     atomic_bool closing;
-    const struct thread *_Atomic last_caller;
+    const struct keel_visitor *_Atomic last_caller;
 } gate;
 
 bool keel_inside(void)
 {
-    return me.calls || me.holds;
-}
-
-static inline bool enter_as_owner(void)
-{
-    atomic_store_explicit(&gate.owner_inside, true, memory_order_relaxed);
-    atomic_signal_fence(memory_order_seq_cst);
-    if (KEEL_LIKELY(!atomic_load_explicit(&keel_gate_shared, memory_order_relaxed)))
-        return true;
-    atomic_store_explicit(&gate.owner_inside, false, memory_order_release);
-    me.owns = false;
-    return false;
+    return keel_visitor.calls || keel_visitor.holds;
 }
 
 static void wake_waiting_thread(void)
@@ -60,7 +42,7 @@ static void wake_waiting_thread(void)
 
 static void take_privilege_away(void)
 {
-    atomic_store(&keel_gate_shared, true);
+    atomic_store(&keel_gate.shared, true);
     if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0) ||
         syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0)) {
         /* Without that call, wait far longer than any store stays in a core. */
@@ -68,7 +50,7 @@ static void take_privilege_away(void)
         while (keel_now_ns() < end_ns)
             sched_yield();
     }
-    while (atomic_load_explicit(&gate.owner_inside, memory_order_acquire)) {
+    while (atomic_load_explicit(&keel_gate.owner_inside, memory_order_acquire)) {
         wake_waiting_thread();
         sched_yield();
     }
@@ -93,27 +75,27 @@ static void wait_in_queue(bool urgent)
 
 static void come_in_from_queue(void)
 {
-    me.queued = true;
+    keel_visitor.queued = true;
     atomic_store(&gate.queued_inside, true);
-    atomic_store_explicit(&gate.last_caller, &me, memory_order_relaxed);
+    atomic_store_explicit(&gate.last_caller, &keel_visitor, memory_order_relaxed);
 }
 
 static __attribute__((noinline)) void enter_slowly(bool urgent)
 {
     if (keel_process.forked) {
-        me.calls = 0;
+        keel_visitor.calls = 0;
         fputs("keel: a forked child of a rank cannot call MPI\n", stderr);
         _exit(EXIT_FAILURE);
     }
     const int kept_errno = errno;
     wait_in_queue(urgent);
     if (!gate.owned) {
-        gate.owned = me.owns = true;
-        atomic_store(&gate.last_caller, &me);
-        atomic_store(&gate.owner_inside, true);
+        gate.owned = keel_visitor.owns = true;
+        atomic_store(&gate.last_caller, &keel_visitor);
+        atomic_store(&keel_gate.owner_inside, true);
         leave_queue();
     } else {
-        if (!atomic_load(&keel_gate_shared))
+        if (!atomic_load(&keel_gate.shared))
             take_privilege_away();
         come_in_from_queue();
     }
@@ -122,57 +104,58 @@ static __attribute__((noinline)) void enter_slowly(bool urgent)
 
 static inline void go_out(void)
 {
-    if (KEEL_LIKELY(!me.queued)) {
-        atomic_store_explicit(&gate.owner_inside, false, memory_order_release);
+    if (KEEL_LIKELY(!keel_visitor.queued)) {
+        atomic_store_explicit(&keel_gate.owner_inside, false, memory_order_release);
         return;
     }
-    me.queued = false;
+    keel_visitor.queued = false;
     atomic_store(&gate.queued_inside, false);
     leave_queue();
 }
 
+void keel_gate_enter_slowly(void)
+{
+    enter_slowly(true);
+}
+
 void keel_rank_enter(void)
 {
-    if (me.calls++)
-        return;
-    atomic_signal_fence(memory_order_seq_cst); /* the stop signal's handler looks at `calls` */
-    if (KEEL_UNLIKELY(!me.owns || !enter_as_owner()))
-        enter_slowly(true);
+    keel_gate_enter();
 }
 
 void keel_rank_leave(void)
 {
-    if (me.calls == 1) {
+    if (keel_visitor.calls == 1) {
         keel_process_attend();
         if (KEEL_UNLIKELY(keel_process.engine.wire.wrote))
             keel_network_linger();
         go_out();
         atomic_signal_fence(memory_order_seq_cst);
     }
-    me.calls--;
+    keel_visitor.calls--;
 }
 
 bool keel_gate_enter_as_caller(void)
 {
-    if (keel_inside() || atomic_load_explicit(&gate.last_caller, memory_order_relaxed) != &me)
+    if (keel_inside() || atomic_load_explicit(&gate.last_caller, memory_order_relaxed) != &keel_visitor)
         return false;
-    me.calls++;
+    keel_visitor.calls++;
     atomic_signal_fence(memory_order_seq_cst);
-    if (me.owns && enter_as_owner())
+    if (keel_visitor.owns && keel_gate_enter_as_owner())
         return true;
     uint32_t ticket = atomic_load(&gate.serving);
     if (atomic_compare_exchange_strong(&gate.next_ticket, &ticket, ticket + 1)) {
         come_in_from_queue();
         return true;
     }
-    me.calls--;
+    keel_visitor.calls--;
     return false;
 }
 
 bool keel_gate_contended(void)
 {
-    return atomic_load_explicit(&keel_gate_shared, memory_order_relaxed) &&
-           atomic_load(&gate.next_ticket) - atomic_load(&gate.serving) > (me.queued ? 1U : 0U);
+    return atomic_load_explicit(&keel_gate.shared, memory_order_relaxed) &&
+           atomic_load(&gate.next_ticket) - atomic_load(&gate.serving) > (keel_visitor.queued ? 1U : 0U);
 }
 
 bool keel_gate_queues_on(uintptr_t futex)
@@ -185,7 +168,7 @@ void keel_gate_let_others_in(void)
     static const char reason[] = "several of its threads call MPI at once";
     keel_lose_cover(reason);
     go_out();
-    me.owns = false;
+    keel_visitor.owns = false;
     enter_slowly(false);
     keel_lose_cover(reason); /* another thread may have taken a checkpoint meanwhile */
 }
@@ -193,8 +176,8 @@ void keel_gate_let_others_in(void)
 bool keel_gate_still(void)
 {
     const bool other_calls =
-        !me.calls && (atomic_load(&gate.owner_inside) || atomic_load(&gate.queued_inside));
-    return !other_calls && atomic_load(&gate.holders) == (me.holds ? 1U : 0U);
+        !keel_visitor.calls && (atomic_load(&keel_gate.owner_inside) || atomic_load(&gate.queued_inside));
+    return !other_calls && atomic_load(&gate.holders) == (keel_visitor.holds ? 1U : 0U);
 }
 
 void keel_gate_close(void)
@@ -205,27 +188,28 @@ void keel_gate_close(void)
 void keel_gate_after_fork(void)
 {
     atomic_store(&gate.closing, false);
-    me.owns = false;
+    keel_visitor.owns = false;
     atomic_store(&gate.last_caller, NULL);
-    atomic_store(&gate.holders, me.holds ? 1U : 0U);
+    atomic_store(&gate.holders, keel_visitor.holds ? 1U : 0U);
 }
 
 static void begin_hold(void)
 {
-    if (!me.holds++)
+    if (!keel_visitor.holds++)
         atomic_fetch_add(&gate.holders, 1);
 }
 
 static void end_hold(void)
 {
-    if (me.holds == 1)
+    if (keel_visitor.holds == 1)
         atomic_fetch_sub(&gate.holders, 1);
-    me.holds--;
+    keel_visitor.holds--;
 }
 
 static bool is_busy(void)
 {
-    return atomic_load(&gate.owner_inside) || atomic_load(&gate.queued_inside) || atomic_load(&gate.holders);
+    return atomic_load(&keel_gate.owner_inside) || atomic_load(&gate.queued_inside) ||
+           atomic_load(&gate.holders);
 }
 
 void keel_gate_stop_if_asked(void)

@@ -26,8 +26,8 @@
 static const _Atomic uint32_t no_attention;
 
 struct keel_place keel_self;
-struct keel_process keel_process = {
-    .attention = &no_attention, .link_fd = -1, .commons_fd = -1, .shm = {.fd = -1, .doorbell_fd = -1}};
+struct keel_gate keel_gate = {.unsettled = &keel_process.engine.unsettled, .attention = &no_attention};
+struct keel_process keel_process = {.link_fd = -1, .commons_fd = -1, .shm = {.fd = -1, .doorbell_fd = -1}};
 
 static void sound_alarm(void *context)
 {
@@ -77,7 +77,7 @@ enum keel_status keel_process_greet(const struct keel_papers *papers, bool *stop
     keel_home_reset();
     keel_process.caught_up = false;
     keel_process.networked = message.networked;
-    keel_process.uses_network |= message.networked;
+    keel_gate.uses_network |= message.networked;
     memcpy(keel_process.transport_name, message.text, sizeof keel_process.transport_name - 1);
     memcpy(keel_process.interface, message.interface, sizeof keel_process.interface - 1);
     keel_process.commons_fd = fds[KEEL_FD_COMMONS];
@@ -119,8 +119,8 @@ static void become_child(void)
         if (fds[i] >= 0)
             syscall(SYS_close, fds[i]);
     keel_process.link_fd = keel_process.commons_fd = keel_process.shm.fd = -1;
-    keel_process.attention = &no_attention;
-    keel_process.uses_network = keel_process.engine.wire.wrote = false;
+    keel_gate.attention = &no_attention;
+    keel_gate.uses_network = keel_process.engine.wire.wrote = false;
     keel_process.engine.unsettled = keel_process.joined = keel_process.protect = false;
     keel_process.forked = true;
     keel_gate_after_fork();
@@ -209,7 +209,7 @@ enum keel_status keel_rank_join(struct keel_error *why)
     keel_self.engine = &keel_process.engine;
     if ((status = keel_collectives_open(why)))
         return status;
-    keel_process.attention = &keel_process.engine.log.bell->attention;
+    keel_gate.attention = &keel_process.engine.log.bell->attention;
     keel_process.joined = true;
     pthread_atfork(NULL, NULL, become_child);
     if (launched) {
@@ -255,7 +255,7 @@ void keel_rank_abort(int status, const char *reason)
     struct keel_link_message message = {.kind = KEEL_LINK_ABORT, .status = status, .rank = keel_self.rank};
     fflush(stdout);
     fflush(stderr);
-    keel_process.attention = &no_attention;
+    keel_gate.attention = &no_attention;
     if (keel_process.link_fd < 0 && !keel_process.forked && keel_papers_read(&papers) &&
         !keel_agent_connect(&papers, NULL)) {
         message.rank = papers.rank;

@@ -29,7 +29,7 @@ static bool is_stand_in(int fd)
     struct sockaddr_storage address = {0};
     socklen_t address_bytes = sizeof address, type_bytes = sizeof(int);
     int type;
-    return keel_process.restores && keel_process.uses_network &&
+    return keel_process.restores && keel_gate.uses_network &&
            !syscall(SYS_getsockopt, fd, SOL_SOCKET, SO_TYPE, &type, &type_bytes) && type == SOCK_DGRAM &&
            !syscall(SYS_getsockname, fd, &address, &address_bytes) && address.ss_family == AF_UNIX &&
            address_bytes == sizeof address.ss_family &&
@@ -78,7 +78,7 @@ void keel_network_attend(void)
         keel_process.engine.wire.transport->restored = true;
         keel_wire_disconnect(&keel_process.engine);
     }
-    keel_process.uses_network = keel_process.networked;
+    keel_gate.uses_network = keel_process.networked;
     if (keel_process.networked)
         open_transport();
     errno = kept_errno;

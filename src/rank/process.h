@@ -4,12 +4,10 @@
 
 #include "engine/progress.h"
 #include "image/image.h"
+#include "rank/gate.h"
 #include "rank/link.h"
 #include "rank/rank.h"
 #include "transport/shm.h"
-
-/* No lazy allocation behind an access, which may come from a signal handler. */
-#define KEEL_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 #pragma GCC visibility push(hidden)
 
@@ -21,7 +19,6 @@ struct keel_papers {
 
 struct keel_process {
     struct keel_engine engine;
-    const _Atomic uint32_t *attention; /* the bell's once joined; before that, and in a child, a zero */
     struct keel_shm shm;
     int link_fd; /* -1 without an agent */
     int commons_fd;
@@ -35,8 +32,7 @@ struct keel_process {
     bool caught_up; /* and the agent has been told */
     bool may_exit, parked;
     unsigned open_interfaces;
-    bool networked;    /* some rank is on another host */
-    bool uses_network; /* that, or a restored process has yet to close its image's transport */
+    bool networked; /* some rank is on another host */
     bool opening_transport;
     bool polls_providers; /* see keel_collectives_poll */
     char transport_name[16], interface[16];
@@ -47,7 +43,7 @@ extern struct keel_process keel_process;
 
 static inline bool keel_attention_is(enum keel_attention what)
 {
-    return atomic_load_explicit(keel_process.attention, memory_order_relaxed) & what;
+    return atomic_load_explicit(keel_gate.attention, memory_order_relaxed) & what;
 }
 
 /* agent.c: the link. Raw system calls only. If the agent has gone, these end the process. */
@@ -70,12 +66,10 @@ void keel_process_settle(void);
 /* keel_rank_enter, for the thread that called last, if that need not wait. */
 bool keel_gate_enter_as_caller(void);
 bool keel_gate_contended(void);
-extern atomic_bool keel_gate_shared;
-
 /* Whether a second thread has ever called. */
 static inline bool keel_gate_is_shared(void)
 {
-    return atomic_load(&keel_gate_shared);
+    return atomic_load(&keel_gate.shared);
 }
 
 bool keel_gate_queues_on(uintptr_t futex);
@@ -131,7 +125,7 @@ static inline void keel_process_attend(void)
         keel_process_settle();
     if (KEEL_UNLIKELY(keel_attention_is(KEEL_ATTENTION_STOP)))
         keel_checkpoint_stop();
-    if (keel_process.uses_network && !keel_process.engine.wire.online)
+    if (keel_gate.uses_network && !keel_process.engine.wire.online)
         keel_network_attend();
 }
 

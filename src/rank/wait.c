@@ -116,7 +116,7 @@ static bool request_done(void *request)
 /* Whether a wait has more to do than to poll. */
 KEEL_INLINE bool is_disturbed(void)
 {
-    return (keel_process.engine.unsettled | keel_process.uses_network | keel_process.crowded |
+    return (keel_process.engine.unsettled | keel_gate.uses_network | keel_process.crowded |
             keel_process.polls_providers) ||
            keel_gate_is_shared() || keel_attention_is(KEEL_ATTENTION_STOP);
 }

@@ -46,7 +46,7 @@ KEEL_INLINE int finish(const char *name, struct habit *habit, bool over, void *r
     if (KEEL_UNLIKELY(keel_plan_mismatch(habit->plan)))
         return fail(name, habit);
     keel_copy(result, habit->result, bytes);
-    keel_rank_leave();
+    keel_gate_leave();
     return MPI_SUCCESS;
 }
 

@@ -12,6 +12,7 @@
 #define KEEL_MPI_CORE_CALL_H
 
 #include "mpi/core/handle.h"
+#include "rank/gate.h"
 #include "rank/stall.h"
 
 struct keel_comm;
@@ -59,7 +60,7 @@ static inline bool keel_call_ok(const struct keel_call *call)
 
 static inline void keel_call_enter(const char *name)
 {
-    keel_rank_enter();
+    keel_gate_enter();
     keel_calling = name;
 }
 
@@ -96,7 +97,7 @@ static inline int keel_call_end(struct keel_call *call)
     if (!keel_call_ok(call))
         return keel_call_raise(call);
     if (call->entered)
-        keel_rank_leave();
+        keel_gate_leave();
     return MPI_SUCCESS;
 }
 

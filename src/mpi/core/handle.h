@@ -32,7 +32,9 @@ enum keel_kind {
 enum {
     KEEL_KIND_BITS = 8,
     KEEL_HANDLE_INDEX_BITS = 23,
-    KEEL_MOST_HANDLES = (1 << KEEL_HANDLE_INDEX_BITS) - 1
+    KEEL_MOST_HANDLES = (1 << KEEL_HANDLE_INDEX_BITS) - 1, /* also the mask of the index */
+    KEEL_HANDLE_GENERATION_MASK = 0x1f << KEEL_HANDLE_INDEX_BITS,
+    KEEL_HANDLE_PREFIX = 0x70000000,
 };
 
 /* Between a handle of any type, integer or pointer, and its number. */
@@ -51,6 +53,7 @@ struct keel_slot {
 /* Grows by copying. Outgrown arrays are kept, for readers that do not hold the lock. */
 struct keel_handle_table {
     _Atomic uint32_t mask; /* stored after `slots`, with release */
+    uint32_t first_free;   /* or 0, since that slot is never used */
     struct keel_slot *_Atomic slots;
 };
 
@@ -71,9 +74,37 @@ static inline void *keel_handle_find(enum keel_kind kind, uintptr_t bits)
                                                                                             : NULL;
 }
 
-/* Returns 0 if memory or handles ran out. */
-uint32_t keel_handle_add(enum keel_kind kind, void *object);
-void keel_handle_remove(uint32_t handle);
+/* Only the thread inside Keel changes the table, so it needs no ordering to read it. */
+static inline struct keel_slot *keel_handle_slot(uint32_t index)
+{
+    return &atomic_load_explicit(&keel_handles.slots, memory_order_relaxed)[index];
+}
+
+bool keel_handles_add_free_slot(void) __attribute__((cold));
+
+/* Returns 0 if memory or handles ran out. A free slot's seal holds the handle that its next object gets. */
+static inline uint32_t keel_handle_add(enum keel_kind kind, void *object)
+{
+    if (KEEL_UNLIKELY(!keel_handles.first_free) && !keel_handles_add_free_slot())
+        return 0;
+    struct keel_slot *slot = keel_handle_slot(keel_handles.first_free);
+    uint64_t seal = atomic_load_explicit(&slot->seal, memory_order_relaxed) | kind;
+    keel_handles.first_free = slot->next_free;
+    slot->object = object;
+    atomic_store_explicit(&slot->seal, seal, memory_order_release);
+    return (uint32_t)(seal >> KEEL_KIND_BITS);
+}
+
+static inline void keel_handle_remove(uint32_t handle)
+{
+    uint32_t index = handle & KEEL_MOST_HANDLES;
+    uint32_t next =
+        KEEL_HANDLE_PREFIX | ((handle + KEEL_MOST_HANDLES + 1) & KEEL_HANDLE_GENERATION_MASK) | index;
+    struct keel_slot *slot = keel_handle_slot(index);
+    atomic_store_explicit(&slot->seal, keel_seal(0, next), memory_order_relaxed);
+    slot->next_free = keel_handles.first_free;
+    keel_handles.first_free = index;
+}
 
 /* The first member of whatever a handle names, but for requests and messages. The program's handle is
  * one reference, and each use in progress another. */

@@ -126,15 +126,24 @@ static inline bool keel_is_plain_address(const void *buffer)
     return (uintptr_t)buffer + 1 > 2;
 }
 
+/* The type, if these are a buffer that needs no more checks: contiguous elements of a named type. Else NULL.
+ */
+KEEL_INLINE const struct keel_type *keel_plain_type(const void *buffer, MPI_Count count, MPI_Datatype handle)
+{
+    uintptr_t bits = KEEL_BITS(handle);
+    const struct keel_type *named = keel_named_types[KEEL_TYPE_SLOT(bits)];
+    const bool plain =
+        named && named->plain_handle == bits && (uint64_t)count >> 56 == 0 && keel_is_plain_address(buffer);
+    return KEEL_LIKELY(plain) ? named : NULL;
+}
+
 /* A buffer, which must not be MPI_IN_PLACE. The result borrows the type's layout. */
 static inline struct keel_data keel_arg_named_data(struct keel_call *call, const void *buffer,
                                                    MPI_Count count, MPI_Datatype handle,
                                                    const struct keel_buffer_names *names)
 {
-    uintptr_t bits = KEEL_BITS(handle);
-    const struct keel_type *named = keel_named_types[KEEL_TYPE_SLOT(bits)];
-    if (KEEL_LIKELY(named && named->plain_handle == bits && (uint64_t)count >> 56 == 0 &&
-                    keel_is_plain_address(buffer)))
+    const struct keel_type *named = keel_plain_type(buffer, count, handle);
+    if (KEEL_LIKELY(named))
         return keel_data_bytes(buffer, (size_t)count * named->size);
     /* Copied by fields, so that the usual result stays in registers and not in this one's memory. */
     struct keel_data any = keel_arg_any_data(call, buffer, count, handle, names);

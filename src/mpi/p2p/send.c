@@ -42,8 +42,9 @@ static const struct keel_task_ops persistent_ops[] = {
     [KEEL_SEND_SYNCHRONOUS] = SEND_OPS(start_synchronous),
 };
 
-KEEL_INLINE int send_and_wait(const char *name, enum keel_send_mode mode, const void *buf, MPI_Count count,
-                              MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
+__attribute__((noinline)) static int send_and_wait(const char *name, enum keel_send_mode mode,
+                                                   const void *buf, MPI_Count count, MPI_Datatype datatype,
+                                                   int dest, int tag, MPI_Comm comm)
 {
     struct keel_call call = keel_call_on_comm(name, comm);
     struct keel_data data = keel_arg_data(&call, buf, count, datatype);
@@ -57,8 +58,9 @@ KEEL_INLINE int send_and_wait(const char *name, enum keel_send_mode mode, const 
     return keel_call_end(&call);
 }
 
-KEEL_INLINE int begin_send(const char *name, enum keel_send_mode mode, const void *buf, MPI_Count count,
-                           MPI_Datatype datatype, int dest, int tag, MPI_Comm comm, MPI_Request *request)
+__attribute__((noinline)) static int begin_send(const char *name, enum keel_send_mode mode, const void *buf,
+                                                MPI_Count count, MPI_Datatype datatype, int dest, int tag,
+                                                MPI_Comm comm, MPI_Request *request)
 {
     struct keel_call call = keel_call_on_comm(name, comm);
     struct keel_data data = keel_arg_data(&call, buf, count, datatype);
@@ -86,8 +88,28 @@ static int prepare_send(const char *name, enum keel_send_mode mode, const void *
     return keel_call_end(&call);
 }
 
+/* The whole of a standard send that is short, and whose arguments need no closer look. False, with nothing
+ * done, for any other. It takes half the instructions of a call with a frame. */
+KEEL_INLINE bool send_plainly(const char *name, const void *buf, MPI_Count count, MPI_Datatype datatype,
+                              int dest, int tag, MPI_Comm handle)
+{
+    const struct keel_comm *comm = keel_comm_find(handle);
+    const struct keel_type *type = keel_plain_type(buf, count, datatype);
+    if (KEEL_UNLIKELY(!comm || !type || tag < 0 || (unsigned)dest >= (unsigned)comm->partners.size))
+        return false;
+    const struct keel_data data = keel_data_bytes(buf, (size_t)count * type->size);
+    const struct keel_envelope envelope = {comm->context, comm->rank, tag};
+    const int peer = keel_member(&comm->partners, dest);
+    keel_call_enter(name);
+    const bool sent = keel_engine_send_now(keel_self.engine, peer, envelope, &data);
+    keel_gate_leave();
+    return sent;
+}
+
 int keel_mpi_send(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm)
 {
+    if (send_plainly("MPI_Send", buf, count, datatype, dest, tag, comm))
+        return MPI_SUCCESS;
     return send_and_wait("MPI_Send", KEEL_SEND_STANDARD, buf, count, datatype, dest, tag, comm);
 }
 
@@ -104,6 +126,10 @@ int keel_mpi_ssend(const void *buf, MPI_Count count, MPI_Datatype datatype, int 
 int keel_mpi_isend(const void *buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
                    MPI_Request *request)
 {
+    if (KEEL_LIKELY(request) && send_plainly("MPI_Isend", buf, count, datatype, dest, tag, comm)) {
+        *request = KEEL_REQUEST_DONE;
+        return MPI_SUCCESS;
+    }
     return begin_send("MPI_Isend", KEEL_SEND_STANDARD, buf, count, datatype, dest, tag, comm, request);
 }
 

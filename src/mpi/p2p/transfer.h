@@ -21,6 +21,12 @@ KEEL_INLINE struct keel_route keel_arg_dest(struct keel_call *call, int dest, in
     return route;
 }
 
+KEEL_INLINE struct keel_envelope keel_pattern_of(const struct keel_comm *comm, int source, int tag)
+{
+    return (struct keel_envelope){comm->context, source == MPI_ANY_SOURCE ? KEEL_ANY : source,
+                                  tag == MPI_ANY_TAG ? KEEL_ANY : tag};
+}
+
 KEEL_INLINE struct keel_route keel_arg_source(struct keel_call *call, int source, int tag,
                                               const char *tag_argument)
 {
@@ -30,8 +36,7 @@ KEEL_INLINE struct keel_route keel_arg_source(struct keel_call *call, int source
     const struct keel_comm *comm = call->comm;
     if (source != MPI_ANY_SOURCE)
         keel_arg_rank_in(call, &comm->partners, source, "source");
-    return (struct keel_route){.envelope = {comm->context, source == MPI_ANY_SOURCE ? KEEL_ANY : source,
-                                            tag == MPI_ANY_TAG ? KEEL_ANY : tag}};
+    return (struct keel_route){.envelope = keel_pattern_of(comm, source, tag)};
 }
 
 /* Whether the send is over without a request. */

@@ -115,14 +115,18 @@ KEEL_INLINE void conclude_one_of(struct keel_call *call, MPI_Request *handles, i
 static bool all_settled(void *argument)
 {
     struct requests *requests = argument;
-    const struct keel_task *task = requests->awaited;
-    while (!is_pending(task)) {
-        if (requests->next == requests->count)
-            return true;
-        task = keel_task_find(requests->handles[requests->next++]);
+    if (is_pending(requests->awaited))
+        return false;
+    for (int next = requests->next; next < requests->count; next++) {
+        const struct keel_task *task = keel_task_find(requests->handles[next]);
+        if (is_pending(task)) {
+            requests->next = next + 1;
+            requests->awaited = task;
+            return false;
+        }
     }
-    requests->awaited = task;
-    return false;
+    requests->next = requests->count;
+    return true;
 }
 
 /* Whether one is done, or none is active. */

@@ -10,7 +10,7 @@ struct keel_task keel_done_task = {.request.done = true, .ops = &no_ops, .active
 
 uint64_t keel_completions;
 
-static struct keel_task *idle_tasks; /* linked by `state` */
+struct keel_task *keel_idle_tasks;
 static size_t awaited_orphans;
 
 static void on_request_done(struct keel_request *request)
@@ -18,47 +18,14 @@ static void on_request_done(struct keel_request *request)
     keel_task_complete(KEEL_CONTAINER_OF(request, struct keel_task, request));
 }
 
-static void make_idle(struct keel_task *task)
-{
-    task->state = idle_tasks;
-    idle_tasks = task;
-}
-
-__attribute__((noinline)) static bool add_slab(struct keel_call *call)
+bool keel_tasks_add_slab(struct keel_call *call)
 {
     struct keel_task *slab = keel_call_alloc(call, TASKS_PER_SLAB, sizeof *slab);
     for (int i = TASKS_PER_SLAB - 1; slab && i >= 0; i--) {
         slab[i].request.on_done = on_request_done;
-        make_idle(&slab[i]);
+        keel_task_make_idle(&slab[i]);
     }
     return slab != NULL;
-}
-
-struct keel_task *keel_task_create(struct keel_call *call, const struct keel_task_ops *ops)
-{
-    if (KEEL_UNLIKELY(!idle_tasks) && !add_slab(call))
-        return NULL;
-    struct keel_task *task = idle_tasks;
-    task->handle = keel_call_add_handle(call, KEEL_KIND_REQUEST, task);
-    if (KEEL_UNLIKELY(!task->handle))
-        return NULL;
-    idle_tasks = task->state;
-    task->request.done = false;
-    task->ops = ops;
-    task->active = !ops->start;
-    task->freed = false;
-    task->subject = call->subject;
-    if (task->subject)
-        keel_retain(&task->subject->object);
-    return task;
-}
-
-void keel_task_discard(struct keel_task *task)
-{
-    keel_handle_remove(task->handle);
-    make_idle(task);
-    if (task->subject)
-        keel_release(&task->subject->object);
 }
 
 int keel_task_destroy(struct keel_task *task)

@@ -55,12 +55,45 @@ struct keel_task {
     struct keel_route route;
 };
 
+/* The pool, linked by `state`. */
+extern struct keel_task *keel_idle_tasks;
+bool keel_tasks_add_slab(struct keel_call *call) __attribute__((cold));
+
+static inline void keel_task_make_idle(struct keel_task *task)
+{
+    task->state = keel_idle_tasks;
+    keel_idle_tasks = task;
+}
+
 /* A task on call->subject, which is active and not done unless it is persistent. NULL and an error if
  * memory ran out. Tasks come from a pool. */
-struct keel_task *keel_task_create(struct keel_call *call, const struct keel_task_ops *ops);
+static inline struct keel_task *keel_task_create(struct keel_call *call, const struct keel_task_ops *ops)
+{
+    if (KEEL_UNLIKELY(!keel_idle_tasks) && !keel_tasks_add_slab(call))
+        return NULL;
+    struct keel_task *task = keel_idle_tasks;
+    task->handle = keel_call_add_handle(call, KEEL_KIND_REQUEST, task);
+    if (KEEL_UNLIKELY(!task->handle))
+        return NULL;
+    keel_idle_tasks = task->state;
+    task->request.done = false;
+    task->ops = ops;
+    task->active = !ops->start;
+    task->freed = false;
+    task->subject = call->subject;
+    if (task->subject)
+        keel_retain(&task->subject->object);
+    return task;
+}
 
 /* Takes back a task whose work never began, without running `destroy`. */
-void keel_task_discard(struct keel_task *task);
+static inline void keel_task_discard(struct keel_task *task)
+{
+    keel_handle_remove(task->handle);
+    keel_task_make_idle(task);
+    if (task->subject)
+        keel_release(&task->subject->object);
+}
 
 /* It may be called from the engine's callbacks, and may destroy the task: it then returns what
  * `destroy` did. */

@@ -10,7 +10,7 @@
 
 int socket(int domain, int type, int protocol)
 {
-    if (!keel_process.uses_network || !keel_inside())
+    if (!keel_gate.uses_network || !keel_inside())
         return KEEL_NEXT(socket)(domain, type, protocol);
     const int fd = KEEL_NEXT(socket)(domain, type | SOCK_CLOEXEC, protocol);
     const int kept_errno = errno;
@@ -26,8 +26,8 @@ int accept(int fd, __SOCKADDR_ARG addr, socklen_t *restrict addr_len)
 {
     const int accepted = KEEL_NEXT(accept)(fd, addr, addr_len);
     const int error = errno;
-    errno = accepted < 0 && error != EAGAIN && keel_process.uses_network && keel_network_owns(fd) ? EAGAIN
-                                                                                                  : error;
+    errno =
+        accepted < 0 && error != EAGAIN && keel_gate.uses_network && keel_network_owns(fd) ? EAGAIN : error;
     return accepted;
 }
 
