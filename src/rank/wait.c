@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/prefetch.h"
+#include "base/rival.h"
 #include "log/forecast.h"
 #include "rank/collectives.h"
 #include "rank/process.h"
@@ -13,15 +14,27 @@ enum {
     INPUTS_PER_TEST = 256, /* so that a test ends under a flood */
     INPUTS_PER_TURN = 64,  /* among waiting threads: a change of turn costs far more than an input */
     EMPTY_TESTS_PER_YIELD = 1024,
+    RIVALLED_TESTS_PER_YIELD = 32 * EMPTY_TESTS_PER_YIELD,
 };
 
 /* A sleep costs its waker a system call and its sleeper tens of microseconds, so a rank with a core of its
  * own sleeps only once that is small beside the wait. */
 #define YIELD_NS (4 * KEEL_MS)
 #define CROWDED_YIELD_NS (300 * KEEL_US)
+#define RIVALLED_SPIN_NS (200 * KEEL_US)
 #define FIRST_SLEEP_NS KEEL_MS
 #define LONGEST_SLEEP_NS (128 * KEEL_MS)
 #define CONTENDED_SLEEP_NS (100 * KEEL_US)
+
+static struct keel_rival rival;
+
+/* On a crowded host a slow yield is the job's own work. */
+static void yield(uint64_t now_ns)
+{
+    sched_yield();
+    if (!keel_process.crowded)
+        keel_rival_note_yield(&rival, now_ns, keel_now_ns());
+}
 
 static inline void relax(void)
 {
@@ -54,7 +67,7 @@ KEEL_INLINE void spin(unsigned polls)
         relax();
 }
 
-static void doze(struct keel_idleness *idleness)
+static void doze(struct keel_idleness *idleness, bool rivalled)
 {
     struct keel_bell *bell = keel_process.engine.log.bell;
     if (!atomic_load_explicit(&bell->asleep, memory_order_relaxed)) {
@@ -63,7 +76,8 @@ static void doze(struct keel_idleness *idleness)
         atomic_store(&bell->asleep,
                      keel_process.engine.wire.online ? KEEL_ASLEEP_ON_SOCKET : KEEL_ASLEEP_ON_BELL);
         idleness->sleep_ns = FIRST_SLEEP_NS;
-        sched_yield();
+        if (!rivalled)
+            sched_yield();
         return;
     }
     const uint64_t timeout_ns = keel_gate_contended() ? CONTENDED_SLEEP_NS : idleness->sleep_ns;
@@ -93,10 +107,16 @@ void keel_idle(struct keel_idleness *idleness)
         if (keel_process.homing)
             keel_home_return(now_ns);
     }
-    if (now_ns - idleness->since_ns < (keel_process.crowded ? CROWDED_YIELD_NS : YIELD_NS))
-        sched_yield();
+    const bool rivalled = keel_rival_is_there(&rival, now_ns);
+    const uint64_t awake_ns = keel_process.crowded ? CROWDED_YIELD_NS
+                              : rivalled           ? RIVALLED_SPIN_NS
+                                                   : YIELD_NS;
+    if (idleness->sleep_ns || now_ns - idleness->since_ns >= awake_ns)
+        doze(idleness, rivalled);
+    else if (rivalled)
+        relax();
     else
-        doze(idleness);
+        yield(now_ns);
 }
 
 void keel_rouse(struct keel_idleness *idleness)
@@ -181,8 +201,11 @@ static void after_empty_test(void)
         keel_alone_idle();
     if (KEEL_UNLIKELY(keel_process.polls_providers))
         keel_collectives_poll();
-    if (keel_process.caught_up && (keel_process.crowded || ++empty_tests % EMPTY_TESTS_PER_YIELD == 0))
-        sched_yield();
+    if (!keel_process.caught_up || (!keel_process.crowded && ++empty_tests % EMPTY_TESTS_PER_YIELD))
+        return;
+    const uint64_t now_ns = keel_now_ns();
+    if (!keel_rival_is_there(&rival, now_ns) || empty_tests % RIVALLED_TESTS_PER_YIELD == 0)
+        yield(now_ns);
 }
 
 bool keel_rank_test(keel_ready_fn *ready, void *argument)
