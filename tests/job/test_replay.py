@@ -96,12 +96,13 @@ def test_a_replay_repeats_the_rank_and_changes_nothing(crashed):
 
 @needs_gdb
 def test_gdb_reaches_the_fault_with_its_backtrace(crashed):
-    said = gdb(crashed[1], "run", "bt", "print source", "info threads", "info sharedlibrary")
+    said = gdb(crashed[1], "run", "bt", "print source", "thread apply 2 bt", "info sharedlibrary")
     assert "received signal SIGSEGV" in said
-    frames = re.findall(r"^#(\d) .*?(\w+) \(.*mpich_crash\.c:\d+$", said, re.MULTILINE)
+    frames = re.findall(r"^#(\d) .*?(\w+) \(.*mpich_crash\.c:\d+$", said.split("$1")[0], re.MULTILINE)
     assert frames == [("0", "enter_report"), ("1", "collect"), ("2", "main")], said
     assert "$1 = 3" in said
-    assert re.search(r"^  2 +Thread .*pause", said, re.MULTILINE), said
+    # The second thread may not have run since the restore, and is then in the handler that stopped it.
+    assert re.search(r"^#0 .*(pause|await_thaw|keel_sys)", said.split("$1")[1], re.MULTILINE), said
     assert re.search(r"Yes .*libmpi\.so", said)
 
 
