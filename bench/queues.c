@@ -1,5 +1,6 @@
 /* Times matching while many receives or messages wait, and prints "NAME 0 MICROSECONDS" for one message.
  * Rank 0 sends. Each message has its own tag, and the two ranks go through the tags in different orders. */
+#include <stdbool.h>
 #include <stdio.h>
 
 #include "sample.h"
@@ -7,12 +8,13 @@
 enum { MOST_WAITING = 100000, SCATTER = 7919, SIGNAL_TAG = MOST_WAITING };
 
 static int rank, values[MOST_WAITING];
+static bool scatters;
 static MPI_Request requests[MOST_WAITING];
 
 /* SCATTER is a prime, so this takes each tag once. */
-static int scattered(int index, int count)
+static int tag_at(int index, int count)
 {
-    return (int)((long)index * SCATTER % count);
+    return scatters ? (int)((long)index * SCATTER % count) : count - 1 - index;
 }
 
 static void signal_from(int sender)
@@ -26,7 +28,7 @@ static void signal_from(int sender)
 static void send_all(int count)
 {
     for (int i = 0; rank == 0 && i < count; i++) {
-        int tag = scattered(i, count);
+        int tag = tag_at(i, count);
         MPI_Send(&tag, 1, MPI_INT, 1, tag, MPI_COMM_WORLD);
     }
 }
@@ -77,8 +79,11 @@ int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    measure("receives", receives_first);
-    measure("messages", messages_first);
+    measure("receives, reversed", receives_first);
+    measure("messages, reversed", messages_first);
+    scatters = true;
+    measure("receives, scattered", receives_first);
+    measure("messages, scattered", messages_first);
     MPI_Finalize();
     return 0;
 }

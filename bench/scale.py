@@ -59,7 +59,7 @@ def matching(rig: Rig) -> None:
     rows = time_rows(rig.with_ranks(2), [rig.keel, rig.bare], "bench/queues.c")
     print(
         "Microseconds for one message while so many receives, or unexpected messages, wait.\n"
-        "Each has a tag of its own, and they are matched in a scattered order.\n"
+        "Each has a tag of its own, and they are matched in reversed or scattered order.\n"
     )
     print_table(
         ["waiting", rig.keel.name, rig.bare.name],

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-enum { ANY_SOURCE = 1, ANY_TAG = 2, PASSES_BEFORE_INDEXING = 8, FIRST_BUCKETS = 64 };
+enum { ANY_SOURCE = 1, ANY_TAG = 2, PASSES_BEFORE_INDEXING = 8, FIRST_BUCKETS = 64, TAGS_IN_A_ROW = 64 };
 
 /* The pattern that an entry of an index is filed under. */
 typedef struct keel_envelope key_fn(struct keel_link *link, int kind);
@@ -53,10 +53,13 @@ static struct keel_envelope message_key(struct keel_link *link, int kind)
                                         : widen(message->envelope, kind);
 }
 
+/* Tags that follow each other have buckets that do, so that a long queue is gone through a cache line at a
+ * time by a program that counts its tags up or down. */
 static struct keel_link *bucket_of(const struct keel_index *index, struct keel_envelope key)
 {
-    const uint64_t pair = (uint64_t)(uint32_t)key.source << 32 | (uint32_t)key.tag;
-    return &index->buckets[keel_scramble(keel_scramble(key.context) ^ pair) & (index->bucket_count - 1)];
+    const uint64_t pair = (uint64_t)(uint32_t)key.source << 32 | (uint32_t)key.tag / TAGS_IN_A_ROW;
+    const uint64_t row = keel_scramble(keel_scramble(key.context) ^ pair);
+    return &index->buckets[(row + (uint32_t)key.tag % TAGS_IN_A_ROW) & (index->bucket_count - 1)];
 }
 
 /* Makes room for one more than `entries`. Without memory a full index only gets slower, so this fails
