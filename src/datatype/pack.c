@@ -1,6 +1,7 @@
 /* Packing and unpacking. A range is cut, at each level, into a ragged start, whole parts and a ragged
  * end; the time goes into the whole parts, whose loops are compiled once for each common size. */
 #include "base/bits.h"
+#include "base/prefetch.h"
 #include "datatype/blocks.h"
 
 #define SPECIALISED static inline __attribute__((always_inline))
@@ -10,6 +11,10 @@ enum {
     FEW_RUNS = 8,
     BATCH_BYTES = 8192,
     LONGEST_SHORT_RUN = 64,
+    /* See move_strided. */
+    FAR_BYTES = 32 * 1024,
+    GROUP_BYTES = 512,
+    GROUPS_AHEAD = 4,
 };
 
 struct mover {
@@ -103,13 +108,49 @@ static void copy_strided(char *to, ptrdiff_t to_step, char *from, ptrdiff_t from
     BY_SIZE(strided_loop, bytes, to, to_step, from, from_step, count)
 }
 
-static void move_strided(struct mover at, size_t packed_step, char *spread, ptrdiff_t step, size_t count,
-                         size_t bytes)
+static void move_strided_now(struct mover at, size_t packed_step, char *spread, ptrdiff_t step, size_t count,
+                             size_t bytes)
 {
     if (at.packing)
         copy_strided(at.packed, (ptrdiff_t)packed_step, spread, step, count, bytes);
     else
         copy_strided(spread, step, at.packed, (ptrdiff_t)packed_step, count, bytes);
+}
+
+static inline void fetch(const char *start, size_t bytes, bool for_writing)
+{
+    for (size_t at = 0; at < bytes; at += KEEL_LINE_BYTES) {
+        if (for_writing)
+            keel_prefetch_for_writing(start + at);
+        else
+            __builtin_prefetch(start + at);
+    }
+}
+
+/* Runs that reach far are seldom in the cache, and the processor fetches ahead only within a page. So they
+ * are moved a few at a time, while those some way on are fetched, and the log that they are packed into. */
+static void move_strided(struct mover at, size_t packed_step, char *spread, ptrdiff_t step, size_t count,
+                         size_t bytes)
+{
+    const size_t touched_bytes = keel_min((size_t)step, keel_round_up(bytes, KEEL_LINE_BYTES));
+    if (step > 0 && bytes && bytes <= GROUP_BYTES && packed_step == bytes &&
+        count * (size_t)step >= FAR_BYTES) {
+        const size_t group = GROUP_BYTES / touched_bytes, ahead = GROUPS_AHEAD * group;
+        for (; count > group; count -= group) {
+            const char *later = keel_displace(spread, (ptrdiff_t)ahead * step);
+            if (touched_bytes == (size_t)step)
+                fetch(later, group * touched_bytes, !at.packing);
+            else
+                for (size_t i = 0; i < group; i++)
+                    fetch(later + i * (size_t)step, bytes, !at.packing);
+            if (at.packing)
+                fetch(at.packed + ahead * packed_step, group * packed_step, true);
+            move_strided_now(at, packed_step, spread, step, group, bytes);
+            at.packed += group * packed_step;
+            spread = keel_displace(spread, (ptrdiff_t)group * step);
+        }
+    }
+    move_strided_now(at, packed_step, spread, step, count, bytes);
 }
 
 SPECIALISED void indexed_loop(bool packing, char *packed, char *base, const ptrdiff_t *places, size_t count,

@@ -377,6 +377,27 @@ static void copies_between_two_layouts(void **state)
     keel_layout_release(third);
 }
 
+/* These are moved a group at a time. */
+static void moves_runs_that_reach_far(void **state)
+{
+    (void)state;
+    enum { RUNS = 301, STEP = 1000 };
+    static uint8_t spread[RUNS * STEP], packed[RUNS * STEP], again[RUNS * STEP];
+    uint64_t seed = 6;
+    fill(&seed, spread, sizeof spread);
+    for (size_t run = 1; run < 600; run += 37) {
+        const struct keel_layout *layout = repeat((struct keel_block){.count = run}, RUNS, STEP, RUNS * STEP);
+        memset(again, 0, sizeof again);
+        keel_layout_pack(layout, spread, 0, packed, RUNS * run);
+        keel_layout_unpack(layout, again, 0, packed, RUNS * run);
+        for (size_t i = 0; i < RUNS; i++)
+            assert_memory_equal(packed + i * run, spread + i * STEP, run);
+        for (size_t at = 0; at < sizeof again; at++)
+            assert_int_equal(again[at], at % STEP < run ? spread[at] : 0);
+        keel_layout_release(layout);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -388,6 +409,7 @@ int main(void)
         cmocka_unit_test(packs_far_beyond_four_gibibytes),
         cmocka_unit_test(refuses_what_does_not_fit),
         cmocka_unit_test(encodes_a_shared_child_once),
+        cmocka_unit_test(moves_runs_that_reach_far),
         cmocka_unit_test(copies_between_two_layouts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
