@@ -53,7 +53,7 @@ static void put(size_t bytes)
         if (uncached)
             keel_copy_uncached(piece, outgoing + at, PIECE_BYTES);
         else
-            memcpy(piece, outgoing + at, PIECE_BYTES);
+            keel_copy_to_cold(piece, outgoing + at, PIECE_BYTES);
         raise_count(&board->written[side], written += PIECE_BYTES);
     }
     fetched = written;

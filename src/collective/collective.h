@@ -107,10 +107,6 @@ struct keel_plan *keel_plan_make_persistent(struct keel_team *team, const struct
 /* `on_done` may be NULL, and is called only if this returns KEEL_POST_STARTED. */
 enum keel_post keel_plan_start(struct keel_plan *plan, keel_plan_fn *on_done, void *argument);
 
-/* Starts a plan from keel_plan_make again, as the team's next collective, and says whether it is over. It has
- * run with no `on_done`, and the site has no providers. */
-bool keel_plan_repeat(struct keel_plan *plan);
-
 /* Whether the plan is not running. It takes `void *` so as to be a wait's condition. */
 bool keel_plan_done(void *plan);
 

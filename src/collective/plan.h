@@ -119,6 +119,21 @@ void keel_plan_route(struct keel_plan *plan);
 /* Takes steps up to a fence that must wait, and says whether the run is over. */
 bool keel_plan_advance(struct keel_plan *plan);
 
+/* The same from this step on, for a caller that has taken those before it to their end. */
+bool keel_plan_resume(struct keel_plan *plan, size_t step);
+
+static inline struct keel_envelope keel_step_envelope(const struct keel_plan *plan,
+                                                      const struct keel_step *step)
+{
+    return (struct keel_envelope){plan->team->context, step->source, plan->tag};
+}
+
+static inline void keel_step_combine(const struct keel_plan *plan, const struct keel_step *step)
+{
+    const struct keel_combiner *combiner = &plan->collective.combiner;
+    combiner->apply(combiner->state, step->data.base, step->left, step->right, step->count);
+}
+
 /* Asks the site's providers, and joins the one that takes the plan. False if memory ran out. */
 bool keel_plan_offer(struct keel_plan *plan, bool persistent);
 

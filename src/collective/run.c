@@ -20,18 +20,13 @@ void keel_plan_route(struct keel_plan *plan)
     }
 }
 
-static inline struct keel_envelope envelope_of(const struct keel_plan *plan, const struct keel_step *step)
-{
-    return (struct keel_envelope){plan->team->context, step->source, plan->tag};
-}
-
 static inline enum keel_post post(const struct keel_plan *plan, const struct keel_step *step,
                                   struct keel_request *request, const struct keel_data *data)
 {
     struct keel_engine *engine = plan->team->engine;
     if (step->kind != KEEL_STEP_SEND)
-        return keel_engine_recv(engine, request, envelope_of(plan, step), data);
-    return keel_engine_send(engine, request, step->job_rank, envelope_of(plan, step), data,
+        return keel_engine_recv(engine, request, keel_step_envelope(plan, step), data);
+    return keel_engine_send(engine, request, step->job_rank, keel_step_envelope(plan, step), data,
                             step->spread ? KEEL_SEND_SPREAD : KEEL_SEND_STANDARD);
 }
 
@@ -96,12 +91,11 @@ bool keel_plan_advance(struct keel_plan *plan)
             break;
         }
         const struct keel_step *step = &plan->steps[plan->next_step++];
-        if (step->kind == KEEL_STEP_SEND &&
-            keel_engine_send_now(plan->team->engine, step->job_rank, envelope_of(plan, step), &step->data))
+        if (step->kind == KEEL_STEP_SEND && keel_engine_send_now(plan->team->engine, step->job_rank,
+                                                                 keel_step_envelope(plan, step), &step->data))
             continue;
         if (step->kind == KEEL_STEP_COMBINE) {
-            const struct keel_combiner *combiner = &plan->collective.combiner;
-            combiner->apply(combiner->state, step->data.base, step->left, step->right, step->count);
+            keel_step_combine(plan, step);
         } else if (step->kind <= KEEL_STEP_FOLD) {
             fly(plan, step);
         } else if (step->kind == KEEL_STEP_FENCE) {
@@ -152,12 +146,11 @@ enum keel_post keel_plan_start(struct keel_plan *plan, keel_plan_fn *on_done, vo
     return over ? KEEL_POST_DONE : KEEL_POST_STARTED;
 }
 
-bool keel_plan_repeat(struct keel_plan *plan)
+bool keel_plan_resume(struct keel_plan *plan, size_t step)
 {
-    plan->tag = (int32_t)keel_team_next_tag(plan->team);
     plan->running = true;
     plan->mismatched = false;
-    plan->next_step = 0;
+    plan->next_step = step;
     return keel_plan_advance(plan);
 }
 

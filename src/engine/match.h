@@ -82,6 +82,11 @@ static inline void keel_match_add_message(struct keel_matcher *matcher, struct k
     keel_list_append(&matcher->recent_messages, &message->link);
 }
 
+static inline bool keel_match_has_receives(const struct keel_matcher *matcher)
+{
+    return matcher->indexed_receives || !keel_list_empty(&matcher->recent_receives);
+}
+
 static inline bool keel_match_has_messages(const struct keel_matcher *matcher)
 {
     return matcher->indexed_messages || !keel_list_empty(&matcher->recent_messages);

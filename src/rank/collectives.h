@@ -8,6 +8,10 @@
  * context before making a plan, and ends it with keel_team_leave. */
 struct keel_team keel_rank_team(struct keel_members members, int rank);
 
+/* Runs a plan from keel_plan_make again, as the team's next collective, and gives its keel_plan_mismatch. It
+ * has run before with no `on_done`, and the site has no providers. */
+const struct keel_mismatch *keel_rank_repeat(struct keel_plan *plan);
+
 /* Frees the plans that are kept for reuse. */
 void keel_rank_drop_idle_plans(void);
 

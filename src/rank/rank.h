@@ -45,6 +45,10 @@ typedef bool keel_ready_fn(void *argument);
 void keel_rank_wait(keel_ready_fn *ready, void *argument);
 void keel_rank_wait_request(struct keel_request *request);
 
+/* Posts a receive of plain bytes and waits for it, in less time than those two take. */
+void keel_rank_recv(struct keel_request *request, struct keel_envelope pattern, void *buffer,
+                    size_t room_bytes);
+
 /* Makes what progress there is to make without waiting, stopping early once the condition holds, and
  * returns whether it does. `ready` may be NULL, for a condition that never holds. */
 bool keel_rank_test(keel_ready_fn *ready, void *argument);

@@ -2,15 +2,11 @@
 #include <sched.h>
 
 #include "base/clock.h"
-#include "base/prefetch.h"
 #include "base/rival.h"
-#include "log/forecast.h"
 #include "rank/collectives.h"
-#include "rank/process.h"
+#include "rank/spin.h"
 
 enum {
-    SPIN_POLLS = 1024,
-    LINES_PER_POLL = 32,
     INPUTS_PER_TEST = 256, /* so that a test ends under a flood */
     INPUTS_PER_TURN = 64,  /* among waiting threads: a change of turn costs far more than an input */
     EMPTY_TESTS_PER_YIELD = 1024,
@@ -34,37 +30,6 @@ static void yield(uint64_t now_ns)
     sched_yield();
     if (!keel_process.crowded)
         keel_rival_note_yield(&rival, now_ns, keel_now_ns());
-}
-
-static inline void relax(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#endif
-}
-
-/* Returns whether anything was left to fetch. */
-static inline bool warm(struct keel_log *log)
-{
-    struct keel_cold *cold = &log->cold;
-    if (cold->at >= cold->end) {
-        if (!cold->more_bytes)
-            return false;
-        keel_forecast_next_slot(log);
-    }
-    for (int i = 0; i < LINES_PER_POLL && cold->at < cold->end; i++, cold->at += KEEL_LINE_BYTES)
-        keel_prefetch_for_writing(cold->at);
-    return true;
-}
-
-/* Between two polls; `polls` have come before. */
-KEEL_INLINE void spin(unsigned polls)
-{
-    struct keel_log *log = &keel_process.engine.log;
-    if (!polls)
-        keel_forecast_writes(log);
-    if (!warm(log))
-        relax();
 }
 
 static void doze(struct keel_idleness *idleness, bool rivalled)
@@ -93,8 +58,8 @@ void keel_idle(struct keel_idleness *idleness)
     /* Nothing would wake a sleeper for such a provider. */
     if (KEEL_UNLIKELY(keel_process.polls_providers) && keel_collectives_poll())
         keel_rouse(idleness);
-    if (idleness->polls < SPIN_POLLS && !keel_process.crowded) {
-        spin(idleness->polls++);
+    if (idleness->polls < KEEL_SPIN_POLLS && !keel_process.crowded) {
+        keel_spin(idleness->polls++);
         return;
     }
     if (KEEL_UNLIKELY(keel_process.alone))
@@ -114,7 +79,7 @@ void keel_idle(struct keel_idleness *idleness)
     if (idleness->sleep_ns || now_ns - idleness->since_ns >= awake_ns)
         doze(idleness, rivalled);
     else if (rivalled)
-        relax();
+        keel_spin_relax();
     else
         yield(now_ns);
 }
@@ -128,17 +93,9 @@ void keel_rouse(struct keel_idleness *idleness)
     *idleness = (struct keel_idleness){0};
 }
 
-static bool request_done(void *request)
+bool keel_request_is_done(void *request)
 {
     return ((const struct keel_request *)request)->done;
-}
-
-/* Whether a wait has more to do than to poll. */
-KEEL_INLINE bool is_disturbed(void)
-{
-    return (keel_process.engine.unsettled | keel_gate.uses_network | keel_process.crowded |
-            keel_process.polls_providers) ||
-           keel_gate_is_shared() || keel_attention_is(KEEL_ATTENTION_STOP);
 }
 
 __attribute__((noinline)) static void wait_in_general(keel_ready_fn *ready, void *argument, unsigned polls)
@@ -155,7 +112,7 @@ __attribute__((noinline)) static void wait_in_general(keel_ready_fn *ready, void
         } else if (!engine->unsettled) {
             keel_idle(&idleness);
             if (KEEL_UNLIKELY(idleness.sleep_ns))
-                keel_stall_sleep(ready == request_done ? NULL : ready, argument);
+                keel_stall_sleep(ready == keel_request_is_done ? NULL : ready, argument);
         }
         keel_process_attend();
         if (turn_over && KEEL_UNLIKELY(keel_gate_contended()) && keel_process.caught_up)
@@ -169,12 +126,11 @@ KEEL_INLINE void wait_until(keel_ready_fn *ready, void *argument)
 {
     struct keel_engine *engine = &keel_process.engine;
     unsigned polls = 0;
-    keel_engine_begin(engine);
     if (ready(argument))
         return;
-    while (KEEL_LIKELY(polls < SPIN_POLLS && !is_disturbed())) {
+    while (KEEL_LIKELY(polls < KEEL_SPIN_POLLS && !keel_spin_is_disturbed())) {
         if (!keel_engine_progress(engine, true))
-            spin(polls++);
+            keel_spin(polls++);
         else if (ready(argument))
             return;
         else
@@ -183,14 +139,21 @@ KEEL_INLINE void wait_until(keel_ready_fn *ready, void *argument)
     wait_in_general(ready, argument, polls);
 }
 
-void keel_rank_wait(keel_ready_fn *ready, void *argument)
+void keel_wait_on(keel_ready_fn *ready, void *argument)
 {
     wait_until(ready, argument);
 }
 
+void keel_rank_wait(keel_ready_fn *ready, void *argument)
+{
+    keel_engine_begin(&keel_process.engine);
+    keel_wait_on(ready, argument);
+}
+
 void keel_rank_wait_request(struct keel_request *request)
 {
-    wait_until(request_done, request);
+    keel_engine_begin(&keel_process.engine);
+    wait_until(keel_request_is_done, request);
 }
 
 /* A program that polls is waiting too, perhaps for a rank that needs this core. */

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from harness import SELDOM, Job, is_alive, run, wait_until
+from harness import SELDOM, Job, is_alive, program, run, wait_until
 from steering import (
     STEERED,
     STEPS,
@@ -52,6 +52,12 @@ def test_all_ranks_die_at_once_and_one_again(tmp_path):
         result = job.finish()
     assert_right(result.stdout)
     result.assert_replayed(0, 1, 2)
+
+
+@pytest.mark.parametrize(("victim", "abi"), [(0, "mpich"), (1, "standard")])
+def test_short_blocking_calls_replay(tmp_path, victim, abi):
+    result = run(tmp_path, SELDOM, "-n", 2, program("catching", abi), victim, tmp_path / "died")
+    result.assert_replayed(victim)
 
 
 def test_death_during_a_replay(tmp_path):

@@ -1,5 +1,7 @@
 #include "mpi/collective/habit.h"
 
+#include "rank/collectives.h"
+
 enum { HABITS = 8, MOST_OPERAND_BYTES = 128 };
 
 struct cue {
@@ -35,15 +37,18 @@ __attribute__((cold, noinline)) static int fail(const char *name, const struct h
     return keel_call_end(&call);
 }
 
-/* The rest of the call, once the plan has been started. */
-KEEL_INLINE int finish(const char *name, struct habit *habit, bool over, void *result, size_t bytes)
+KEEL_INLINE bool repeat(struct habit *habit)
 {
-    if (!over) {
-        habit->busy = true;
-        keel_rank_wait(keel_plan_done, habit->plan);
-        habit->busy = false;
-    }
-    if (KEEL_UNLIKELY(keel_plan_mismatch(habit->plan)))
+    habit->busy = true;
+    const bool well = !keel_rank_repeat(habit->plan);
+    habit->busy = false;
+    return well;
+}
+
+/* The rest of the call, once the plan has run. */
+KEEL_INLINE int finish(const char *name, struct habit *habit, bool well, void *result, size_t bytes)
+{
+    if (KEEL_UNLIKELY(!well))
         return fail(name, habit);
     keel_copy(result, habit->result, bytes);
     keel_gate_leave();
@@ -65,7 +70,7 @@ bool keel_habit_barrier(MPI_Comm comm, int *result)
 {
     struct habit *habit = begin("MPI_Barrier", comm, (struct cue){NULL, 0, MPI_DATATYPE_NULL, MPI_OP_NULL});
     if (habit)
-        *result = finish("MPI_Barrier", habit, keel_plan_repeat(habit->plan), NULL, 0);
+        *result = finish("MPI_Barrier", habit, repeat(habit), NULL, 0);
     return habit;
 }
 
@@ -80,7 +85,7 @@ bool keel_habit_allreduce(const void *sendbuf, void *recvbuf, MPI_Count count, M
     if (!habit)
         return false;
     keel_copy(habit->operand, operand, habit->bytes);
-    *result = finish("MPI_Allreduce", habit, keel_plan_repeat(habit->plan), recvbuf, habit->bytes);
+    *result = finish("MPI_Allreduce", habit, repeat(habit), recvbuf, habit->bytes);
     return true;
 }
 
@@ -129,8 +134,12 @@ int keel_habit_end(struct keel_order *order, MPI_Count count, MPI_Datatype datat
     habit->cue = (struct cue){order->call.comm, count, datatype, op};
     habit->bytes = operand.bytes;
     keel_copy(habit->operand, operand.base, operand.bytes);
-    const bool over = keel_plan_start(habit->plan, NULL, NULL) == KEEL_POST_DONE;
-    return finish(order->call.name, habit, over, order->collective.recv.first.base, operand.bytes);
+    habit->busy = true;
+    if (keel_plan_start(habit->plan, NULL, NULL) == KEEL_POST_STARTED)
+        keel_rank_wait(keel_plan_done, habit->plan);
+    habit->busy = false;
+    return finish(order->call.name, habit, !keel_plan_mismatch(habit->plan),
+                  order->collective.recv.first.base, operand.bytes);
 }
 
 void keel_habits_forget(const struct keel_comm *comm)

@@ -59,10 +59,9 @@ int keel_mpi_recv(void *buf, MPI_Count count, MPI_Datatype datatype, int source,
         return recv_in_general(buf, count, datatype, source, tag, comm, status);
     struct keel_call call = begin_plainly("MPI_Recv", found);
     struct keel_request request;
-    request.on_done = NULL;
-    request.data = keel_data_bytes(buf, (size_t)count * type->size);
-    keel_engine_recv(keel_self.engine, &request, keel_pattern_of(found, source, tag), &request.data);
-    keel_recv_finish(&call, &request, &KEEL_NO_DATA, status);
+    keel_comm_retain(found);
+    keel_rank_recv(&request, keel_pattern_of(found, source, tag), buf, (size_t)count * type->size);
+    keel_recv_conclude(&call, &request, status);
     return keel_call_end(&call);
 }
 

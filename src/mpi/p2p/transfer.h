@@ -102,17 +102,23 @@ KEEL_INLINE void keel_transfer_wait(struct keel_request *request, const struct k
     keel_data_release(data);
 }
 
-/* The end of a blocking receive on call->comm, which another thread may free meanwhile. */
-KEEL_INLINE void keel_recv_finish(struct keel_call *call, struct keel_request *request,
-                                  const struct keel_data *data, MPI_Status *status)
+/* The end of a blocking receive that is done. It has retained call->comm, which another thread may free. */
+KEEL_INLINE void keel_recv_conclude(struct keel_call *call, const struct keel_request *request,
+                                    MPI_Status *status)
 {
     struct keel_comm *comm = call->comm;
-    keel_comm_retain(comm);
-    keel_transfer_wait(request, data);
     keel_recv_report(call, request, status);
     if (!keel_call_ok(call))
         keel_call_blame(call, &comm->subject);
     keel_comm_release(comm);
+}
+
+KEEL_INLINE void keel_recv_finish(struct keel_call *call, struct keel_request *request,
+                                  const struct keel_data *data, MPI_Status *status)
+{
+    keel_comm_retain(call->comm);
+    keel_transfer_wait(request, data);
+    keel_recv_conclude(call, request, status);
 }
 
 /* Operations of the tasks that are one send or one receive. */
