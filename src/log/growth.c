@@ -70,7 +70,7 @@ static uint64_t neighbours_goal_bytes(const struct keel_log *log)
     if (!keel_log_is_read_by_neighbour(log, reader))
         return 0;
     const uint64_t goal = goal_bytes(keel_arena_ledger(log->shelf.arena, reader));
-    return log->held_bytes >= goal / 4 ? goal : 0;
+    return log->held_bytes >= goal / 4 ? keel_min(goal, large_bytes(log->ledger) + MOST_FORESEEN_BYTES) : 0;
 }
 
 void keel_log_prepare(struct keel_log *log)

@@ -1,7 +1,7 @@
 /* The journal: what a rank learnt from outside, in order, and the clock that places it.
  *
  * The clock ticks at each point where the outside can make a difference: the start of a test or a wait, and
- * each attempt to write a frame. Given the same inputs, a program ticks the same way. An input carries the
+ * each attempt to write frames. Given the same inputs, a program ticks the same way. An input carries the
  * tick at which it was applied, and a frame the tick at which it was written, so what did not happen (an
  * empty poll, a stalled send) needs no entry.
  *

@@ -116,6 +116,7 @@ struct keel_log_usage keel_keeper_usage(const struct keel_keeper *keeper, int ra
                        backed = atomic_load(&ledger->backed[size]);
         usage.capacity_bytes += arena->slots[size] * keel_slot_bytes(size);
         usage.peak_bytes += backed * keel_slot_bytes(size);
+        usage.large_bytes += size == KEEL_SLOT_LARGE ? backed * KEEL_LARGE_SLOT_BYTES : 0;
         for (uint32_t slot = first; slot < first + backed; slot++)
             usage.held_bytes += held_bytes(arena, rank, slot);
     }

@@ -59,6 +59,7 @@ struct keel_log_usage {
     uint64_t held_bytes;     /* memory that the rank cannot reuse yet */
     uint64_t capacity_bytes; /* the most that held_bytes can reach */
     uint64_t peak_bytes;     /* memory that the log has ever taken */
+    uint64_t large_bytes;    /* the part of that in large slots */
     uint64_t growth_ns;      /* that the job has lost to getting that memory */
     uint64_t spilt_bytes;    /* since the last trim */
     uint64_t records;        /* grows with each new frame or input of the rank, not with a replayed one */

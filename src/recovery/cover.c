@@ -114,8 +114,9 @@ void keel_cover_log(struct keel_recovery *recovery, const struct keel_event *eve
     const struct keel_log_usage *log = &event->log;
     const bool spilt = event->kind == KEEL_EVENT_SPILT;
     const uint64_t spill_bytes = log->capacity_bytes / 2;
-    /* Memory that the log has anyway costs nothing to use. */
-    const uint64_t owned_bytes = log->peak_bytes - keel_min(log->peak_bytes, KEEL_LOG_STOPPING_BYTES);
+    /* Memory that the log has anyway costs nothing to use. The margin is for what is sent until the ranks
+     * have stopped: were that to need more, the log would grow at every checkpoint. */
+    const uint64_t owned_bytes = log->large_bytes - log->large_bytes / 8;
     const uint64_t trim_bytes = keel_min(
         keel_max(keel_max(KEEL_LOG_WORTH_TRIMMING_BYTES, place->image_bytes), owned_bytes), spill_bytes);
     if (!recovery->logging)

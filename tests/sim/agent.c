@@ -98,6 +98,7 @@ static void report_log(struct host *host, struct keel_event event)
     event.log.held_bytes *= scenario->magnification;
     event.log.capacity_bytes *= scenario->magnification;
     event.log.peak_bytes *= scenario->magnification;
+    event.log.large_bytes *= scenario->magnification;
     report(host, event);
 }
 

@@ -158,10 +158,16 @@ static void a_log_uses_the_memory_that_it_has_before_it_asks_for_a_checkpoint(vo
     (void)state;
     start(KEEL_PROTECT_REPLAY, 0);
     now_ns += 1950 * KEEL_MS;
-    SEND(LOG, .log = {.held_bytes = 40 * KEEL_MIB, .capacity_bytes = CAPACITY, .peak_bytes = 50 * KEEL_MIB});
+    SEND(LOG, .log = {.held_bytes = 40 * KEEL_MIB,
+                      .capacity_bytes = CAPACITY,
+                      .peak_bytes = 60 * KEEL_MIB,
+                      .large_bytes = 48 * KEEL_MIB});
     assert_null(DID(STOP));
-    assert_int_equal(DID(ARM)->bytes, 47 * KEEL_MIB);
-    SEND(LOG, .log = {.held_bytes = 47 * KEEL_MIB, .capacity_bytes = CAPACITY, .peak_bytes = 50 * KEEL_MIB});
+    assert_int_equal(DID(ARM)->bytes, 42 * KEEL_MIB);
+    SEND(LOG, .log = {.held_bytes = 42 * KEEL_MIB,
+                      .capacity_bytes = CAPACITY,
+                      .peak_bytes = 60 * KEEL_MIB,
+                      .large_bytes = 48 * KEEL_MIB});
     assert_non_null(DID(STOP));
 }
 
