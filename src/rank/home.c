@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/spread.h"
 #include "rank/process.h"
 
 #define LEAST_ABSENCE_NS (500 * KEEL_US)
@@ -27,17 +28,15 @@ void keel_home_reset(void)
     home.moved_ns = home.absence_ns = 0;
 }
 
-/* The host's ranks take the allowed cores in turn, but each round starts at another. So the even ranks are
- * spread too, and the first half, and most other sets that a program may give more work. */
 static int choose_core(const cpu_set_t *allowed)
 {
-    int place = 0;
-    for (int rank = 0; rank < keel_self.rank; rank++)
-        place += !keel_arena_bell(&keel_process.shm.arena, rank)->far;
-    const int cores = CPU_COUNT(allowed);
-    int turn = 0, core = 0;
-    for (; place && cores > 1; place /= cores)
-        turn = (turn + place) % cores;
+    int place = 0, ranks = 0, core = 0;
+    for (int rank = 0; rank < keel_process.shm.arena.ranks; rank++) {
+        const bool here = !keel_arena_bell(&keel_process.shm.arena, rank)->far;
+        place += here && rank < keel_self.rank;
+        ranks += here;
+    }
+    int turn = keel_core_of(place, ranks, CPU_COUNT(allowed));
     while (!CPU_ISSET(core, allowed) || turn--)
         core++;
     return core;
