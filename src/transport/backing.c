@@ -40,10 +40,12 @@ static uint64_t processor_ns(void)
     return keel_timespec_ns(used);
 }
 
-/* Small pages are dearer to use, so they must be much cheaper to get. */
+/* Small pages are dearer to use, so they must be much cheaper to get. More so where ranks share a core, and
+ * with it the cache of address translations, and have no idle time in which to take their faults. */
 static bool prefers_huge(const struct keel_backing *backing)
 {
-    return backing->huge_ns < keel_max(SLOW_HUGE_PAGE_NS, 2 * backing->small_ns);
+    const uint64_t patience = backing->ranks_per_core > 1 ? 2 : 1;
+    return backing->huge_ns < patience * keel_max(SLOW_HUGE_PAGE_NS, 2 * backing->small_ns);
 }
 
 static void learn(struct keel_backing *backing, bool huge, uint64_t cost_ns)
